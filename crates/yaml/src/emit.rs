@@ -1,0 +1,216 @@
+//! Writes JSON values as YAML, byte for byte as `sigs.k8s.io/yaml` does.
+
+use serde_json::{Number, Value as Json};
+
+use crate::json::json_float;
+use crate::quote::{is_break, is_printable, string_style};
+use crate::{Error, MAX_OUTPUT_BYTES, Problem, Style, format_float, order};
+
+/// A line is folded at the first space past this column.
+const WIDTH: usize = 80;
+/// A longer key is written after `?`.
+const LONGEST_SIMPLE_KEY: usize = 128;
+
+/// One document, with no `---`.
+pub fn to_yaml(value: &Json) -> String {
+    let mut text = String::new();
+    Writer::new(&mut text, WIDTH, usize::MAX).document(value);
+    text
+}
+
+/// Appends one document to `out`, unless that makes it longer than [`MAX_OUTPUT_BYTES`].
+pub fn write_yaml(out: &mut String, value: &Json) -> Result<(), Error> {
+    Writer::new(out, WIDTH, MAX_OUTPUT_BYTES).document(value);
+    if out.len() > MAX_OUTPUT_BYTES { Err(Problem::TooLarge.at(0)) } else { Ok(()) }
+}
+
+pub(crate) struct Writer<'a> {
+    out: &'a mut String,
+    column: usize,
+    width: usize,
+    limit: usize,
+}
+
+impl<'a> Writer<'a> {
+    pub(crate) fn new(out: &'a mut String, width: usize, limit: usize) -> Self {
+        Self { out, column: 0, width, limit }
+    }
+
+    fn document(&mut self, value: &Json) {
+        let indent = if value.is_string() { 2 } else { 0 };
+        self.value(value, indent);
+        self.new_line(0);
+    }
+
+    /// Writes a value from the current column. Its further lines start at `indent`.
+    fn value(&mut self, value: &Json, indent: usize) {
+        match value {
+            Json::Null => self.put("null"),
+            Json::Bool(flag) => self.put(if *flag { "true" } else { "false" }),
+            Json::Number(number) => self.put(&format_number(number)),
+            Json::String(text) => self.string(text, string_style(text), Some(indent)),
+            Json::Array(items) if items.is_empty() => self.put("[]"),
+            Json::Object(object) if object.is_empty() => self.put("{}"),
+            Json::Array(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    if index > 0 {
+                        self.new_line(indent);
+                    }
+                    self.put("- ");
+                    self.value(item, indent + 2);
+                }
+            }
+            Json::Object(object) => {
+                let mut entries: Vec<_> = object.iter().map(|(k, v)| (k.as_str(), v)).collect();
+                order::sort_by_key(&mut entries);
+                for (index, (key, value)) in entries.into_iter().enumerate() {
+                    if index > 0 {
+                        self.new_line(indent);
+                    }
+                    self.entry(key, value, indent);
+                }
+            }
+        }
+    }
+
+    fn entry(&mut self, key: &str, value: &Json, indent: usize) {
+        if key.len() > LONGEST_SIMPLE_KEY || key.contains(is_break) {
+            self.put("? ");
+            self.string(key, string_style(key), Some(indent + 2));
+            self.new_line(indent);
+            self.put(": ");
+            return self.value(value, indent + 2);
+        }
+        self.string(key, string_style(key), None);
+        self.put(":");
+        match value {
+            Json::Array(items) if !items.is_empty() => {
+                self.new_line(indent);
+                return self.value(value, indent);
+            }
+            Json::Object(object) if !object.is_empty() => self.new_line(indent + 2),
+            _ => self.put(" "),
+        }
+        self.value(value, indent + 2);
+    }
+
+    /// A string with no `indent` stays on one line.
+    pub(crate) fn string(&mut self, text: &str, style: Style, indent: Option<usize>) {
+        match style {
+            Style::Plain => self.folded(text, indent),
+            Style::SingleQuoted => {
+                self.put("'");
+                self.folded(&text.replace('\'', "''"), indent);
+                self.put("'");
+            }
+            Style::DoubleQuoted => self.double_quoted(text, indent),
+            Style::Literal | Style::Folded => self.literal(text, indent.unwrap_or_default()),
+        }
+    }
+
+    /// Folds at single spaces between words.
+    fn folded(&mut self, text: &str, indent: Option<usize>) {
+        let Some(indent) = indent else { return self.put(text) };
+        if self.column + text.len() <= self.width && text.is_ascii() {
+            return self.put(text);
+        }
+        let mut previous = None;
+        for word in text.split(' ') {
+            match previous.replace(word) {
+                Some(last) if self.column > self.width && !last.is_empty() && !word.is_empty() => {
+                    self.new_line(indent);
+                }
+                Some(_) => self.put(" "),
+                None => {}
+            }
+            if word.is_ascii() { self.put(word) } else { self.lines(word, indent) }
+        }
+    }
+
+    fn double_quoted(&mut self, text: &str, indent: Option<usize>) {
+        // Go looks for a byte-order mark at the start of the text, whichever character it is at.
+        let escape_all = text.starts_with('\u{feff}');
+        self.put("\"");
+        for (at, character) in text.char_indices() {
+            let special = matches!(character, '"' | '\\') || is_break(character);
+            if escape_all || special || !is_printable(character) {
+                self.put(&escape(character));
+                continue;
+            }
+            let (before, after) = (&text[..at], &text[at + character.len_utf8()..]);
+            let inner = !before.is_empty() && !before.ends_with(' ') && !after.is_empty();
+            match indent {
+                Some(indent) if character == ' ' && inner && self.column > self.width => {
+                    self.new_line(indent);
+                    self.put(if after.starts_with(' ') { "\\" } else { "" });
+                }
+                _ => {
+                    self.out.push(character);
+                    self.column += 1;
+                }
+            }
+        }
+        self.put("\"");
+    }
+
+    fn literal(&mut self, text: &str, indent: usize) {
+        self.put(if text.starts_with(|c| c == ' ' || is_break(c)) { "|2" } else { "|" });
+        self.put(match text.strip_suffix(is_break) {
+            None => "-",
+            Some(rest) if rest.is_empty() || rest.ends_with(is_break) => "+",
+            Some(_) => "",
+        });
+        self.new_line(0);
+        self.lines(text, indent);
+    }
+
+    /// Writes text as it is, indenting each line that is not empty.
+    fn lines(&mut self, text: &str, indent: usize) {
+        for line in text.split_inclusive(is_break) {
+            if self.column == 0 && !line.starts_with(is_break) {
+                self.new_line(indent);
+            }
+            self.put(line);
+            if line.ends_with(is_break) {
+                self.column = 0;
+            }
+        }
+    }
+
+    pub(crate) fn put(&mut self, text: &str) {
+        self.out.push_str(text);
+        self.column += if text.is_ascii() { text.len() } else { text.chars().count() };
+    }
+
+    pub(crate) fn new_line(&mut self, indent: usize) {
+        if self.column > 0 {
+            self.out.push('\n');
+        }
+        // Only indentation can outgrow the input, so past the limit it is left out.
+        if self.out.len() <= self.limit {
+            self.out.extend(std::iter::repeat_n(' ', indent));
+        }
+        self.column = indent;
+    }
+}
+
+fn format_number(number: &Number) -> String {
+    match number.as_f64().filter(|_| number.is_f64()) {
+        Some(float) => match json_float(float) {
+            Some(whole) if !whole.is_f64() => whole.to_string(),
+            _ => format_float(float),
+        },
+        None => number.to_string(),
+    }
+}
+
+fn escape(character: char) -> String {
+    const NAMED: &str = "\0\x07\x08\t\n\x0b\x0c\r\x1b\"\\\u{85}\u{a0}\u{2028}\u{2029}";
+    let name = NAMED.chars().zip("0abtnvfre\"\\N_LP".chars()).find(|(c, _)| *c == character);
+    match (name, u32::from(character)) {
+        (Some((_, name)), _) => format!("\\{name}"),
+        (None, code @ ..=0xff) => format!("\\x{code:02X}"),
+        (None, code @ ..=0xffff) => format!("\\u{code:04X}"),
+        (None, code) => format!("\\U{code:08X}"),
+    }
+}
