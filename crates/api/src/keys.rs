@@ -1,0 +1,16 @@
+//! The names of the labels, annotations and finalizers that Weir reads and writes.
+
+pub const FINALIZER: &str = "finalizers.fluxcd.io";
+/// Any new value asks for a pass that skips every cache.
+pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+/// Annotations with this prefix are copied onto an object's events.
+pub const EVENT_PREFIX: &str = "event.toolkit.fluxcd.io/";
+/// The artifact metadata that names the commit behind an artifact.
+pub const ORIGIN_REVISION: &str = "org.opencontainers.image.revision";
+
+/// The digest of a held list that may be deleted.
+pub const APPROVED_PRUNE: &str = "weir.dev/approved-prune";
+/// `disabled` turns holds off for an owner.
+pub const PRUNE_GUARD: &str = "weir.dev/prune-guard";
+/// `immediate`, on an owner or on one object, undoes edits at once.
+pub const DRIFT: &str = "weir.dev/drift";

@@ -1,0 +1,27 @@
+//! The custom resources that Weir serves, as Rust types, and the definitions made from them.
+//! Doc comments on their fields become the descriptions that `kubectl explain` prints.
+
+mod condition;
+mod crd;
+mod duration;
+pub mod git;
+mod id;
+pub mod keys;
+pub mod kustomization;
+mod object;
+pub mod source;
+
+pub use condition::{Condition, Conditions, Truth};
+pub use crd::crds;
+pub use duration::Duration;
+pub use id::{BadId, ObjectId, split_api_version};
+pub use object::{Common, Kind, LocalReference, Metadata, Object, Spec, Status, to_json};
+
+/// The present moment, to the second, as Kubernetes stores times.
+pub fn now() -> String {
+    format!("{:.0}", jiff::Timestamp::now())
+}
+
+fn is_false(value: &bool) -> bool {
+    !value
+}

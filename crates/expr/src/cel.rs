@@ -1,0 +1,126 @@
+//! CEL conditions over JSON values, within a step budget.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use cel::{Context, Deadline, Env, Program, RuntimeOptions, extensions};
+use serde_json::Value;
+
+const MAX_LENGTH: usize = 16 * 1024;
+const MAX_STEPS: u64 = 100_000;
+const MAX_TIME: Duration = Duration::from_secs(1);
+
+static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
+    let mut env = Env::stdlib().with_optional_support(true);
+    for extension in [extensions::strings, extensions::sets, extensions::encoders] {
+        env.add_extension(extension).expect("the extensions declare distinct functions");
+    }
+    env.set_options(RuntimeOptions::default().with_max_iterations(MAX_STEPS));
+    Arc::new(env)
+});
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    #[error("the CEL expression is longer than {MAX_LENGTH} bytes")]
+    TooLong,
+    #[error("the CEL expression `{text}` cannot be read: {cause}")]
+    Syntax { text: String, cause: String },
+    #[error("the CEL expression `{text}` failed: {cause}")]
+    Failed { text: String, cause: String },
+}
+
+/// An expression that gives true or false.
+#[derive(Debug)]
+pub struct Condition {
+    text: String,
+    program: Program,
+}
+
+impl Condition {
+    pub fn compile(text: &str) -> Result<Self, Error> {
+        if text.len() > MAX_LENGTH {
+            return Err(Error::TooLong);
+        }
+        let text = text.trim().to_owned();
+        match ENV.compile(&text) {
+            Ok(program) => Ok(Self { text, program }),
+            Err(cause) => Err(Error::Syntax { text, cause: cause.to_string() }),
+        }
+    }
+
+    pub fn holds<'a>(
+        &self,
+        variables: impl IntoIterator<Item = (&'a str, &'a Value)>,
+    ) -> Result<bool, Error> {
+        let deadline = Deadline::after(MAX_TIME);
+        let mut context = Context::with_env(ENV.clone());
+        context.set_interrupt(&deadline);
+        let used = self.program.references();
+        for (name, value) in variables.into_iter().filter(|(name, _)| used.has_variable(name)) {
+            context.add_variable_from_value(name, convert(value));
+        }
+        let cause = match self.program.execute(&context) {
+            Ok(cel::Value::Bool(holds)) => return Ok(holds),
+            Ok(_) => "its result is not true or false".to_owned(),
+            Err(cause) => cause.to_string(),
+        };
+        Err(Error::Failed { text: self.text.clone(), cause })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+}
+
+/// Whole numbers become `int`, as in Kubernetes; through serde they would become `uint`.
+fn convert(value: &Value) -> cel::Value {
+    match value {
+        Value::Null => cel::Value::Null,
+        Value::Bool(value) => cel::Value::Bool(*value),
+        Value::Number(number) => number.as_i64().map_or_else(
+            || cel::Value::Float(number.as_f64().unwrap_or(f64::NAN)),
+            cel::Value::Int,
+        ),
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => items.iter().map(convert).collect::<Vec<_>>().into(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(name, field)| (name.clone(), convert(field)))
+            .collect::<HashMap<_, _>>()
+            .into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn holds(text: &str) -> Result<bool, Error> {
+        let dep = json!({"generation": 2, "items": (0..100).collect::<Vec<_>>(), "name": "Web"});
+        Condition::compile(text)?.holds([("dep", &dep)])
+    }
+
+    #[test]
+    fn numbers_optionals_and_string_functions_work_as_in_kubernetes() {
+        assert!(holds("dep.generation - 1 == 1 && dep.name.lowerAscii() == 'web'").unwrap());
+        assert!(holds("dep.?missing.orValue(3) == 3 && !has(dep.other)").unwrap());
+    }
+
+    #[test]
+    fn bad_expressions_are_errors() {
+        assert!(matches!(holds("dep."), Err(Error::Syntax { .. })));
+        assert!(matches!(holds("dep.missing == 1"), Err(Error::Failed { .. })));
+        assert!(matches!(holds("dep.name"), Err(Error::Failed { .. })));
+        assert!(matches!(holds(&"(".repeat(20_000)), Err(Error::TooLong)));
+    }
+
+    #[test]
+    fn an_endless_expression_runs_out_of_steps() {
+        let endless =
+            "dep.items.all(a, dep.items.all(b, dep.items.all(c, dep.items.all(d, true))))";
+        assert!(matches!(holds(endless), Err(Error::Failed { .. })));
+    }
+}
