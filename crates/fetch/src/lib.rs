@@ -1,0 +1,1 @@
+//! Fetches Git repositories and archives into file trees.

@@ -1,0 +1,100 @@
+//! Finds the programs that the sandbox runs: in `KUBEBUILDER_ASSETS`, else in the user's cache,
+//! which is filled from conda-forge.
+
+mod channel;
+mod extract;
+
+use std::env;
+use std::fs::{self, File};
+use std::io::{self, Seek};
+use std::path::{self, Path, PathBuf};
+
+use self::channel::{Channel, Package};
+use crate::{During, Error, background};
+
+/// A program that can be had on demand.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Program {
+    Etcd,
+    ApiServer,
+    ControllerManager,
+    Kubectl,
+    Kustomize,
+}
+
+impl Program {
+    pub const ALL: [Self; 5] =
+        [Self::Etcd, Self::ApiServer, Self::ControllerManager, Self::Kubectl, Self::Kustomize];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Etcd => "etcd",
+            Self::ApiServer => "kube-apiserver",
+            Self::ControllerManager => "kube-controller-manager",
+            Self::Kubectl => "kubectl",
+            Self::Kustomize => "kustomize",
+        }
+    }
+
+    fn package(self) -> Package {
+        match self {
+            Self::Etcd => channel::ETCD,
+            Self::ApiServer | Self::ControllerManager => channel::KUBERNETES_SERVER,
+            Self::Kubectl => channel::KUBERNETES_CLIENT,
+            Self::Kustomize => channel::KUSTOMIZE,
+        }
+    }
+
+    /// The program's path, after downloading it if need be. Concurrent callers share a download.
+    pub fn locate(self) -> Result<PathBuf, Error> {
+        let assets = env::var_os("KUBEBUILDER_ASSETS").filter(|assets| !assets.is_empty());
+        let given = assets.map(|assets| Path::new(&assets).join(self.name()));
+        if let Some(path) = given.filter(|path| path.is_file()) {
+            return path::absolute(path).during("read KUBEBUILDER_ASSETS");
+        }
+        let cache = cache_directory().during("find a cache directory")?;
+        let package = self.package();
+        let directory = cache.join(format!("{}-{}", package.name, package.version));
+        let path = directory.join(self.name());
+        if !path.is_file() {
+            self.install(&directory).map_err(|cause| Error::Download {
+                package: format!("{} {}", package.name, package.version),
+                cause: with_causes(&cause),
+            })?;
+        }
+        Ok(path)
+    }
+
+    fn install(self, directory: &Path) -> io::Result<()> {
+        fs::create_dir_all(directory)?;
+        let lock = File::create(directory.join(".lock"))?;
+        lock.lock()?;
+        if directory.join(self.name()).is_file() {
+            return Ok(());
+        }
+        let package = self.package();
+        let mut archive = tempfile::tempfile_in(directory)?;
+        let output = archive.try_clone()?;
+        let build = background::wait(async move {
+            let channel = Channel::conda_forge()?;
+            let build = channel.find(package, channel::platforms()).await?;
+            channel.download(&build, output).await.map(|()| build)
+        })?;
+        archive.rewind()?;
+        let siblings = Self::ALL.into_iter().filter(|program| program.package() == package);
+        extract::programs(archive, &build.file, siblings.map(Self::name).collect(), directory)
+    }
+}
+
+fn cache_directory() -> io::Result<PathBuf> {
+    let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
+    let chosen = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let cache = chosen.or_else(|| Some(env::home_dir()?.join(in_home)));
+    let cache = cache.ok_or_else(|| io::Error::other("neither XDG_CACHE_HOME nor HOME is set"))?;
+    Ok(cache.join("weir/programs").join(channel::platforms()[0].as_str()))
+}
+
+fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
