@@ -1,0 +1,171 @@
+//! Sending one request: identity, limits, deadlines and throttling.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Method, Request, Response, StatusCode, header};
+use kube::client::Body;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+use crate::discovery::Discovery;
+use crate::{Error, Permits};
+
+/// The API server gives up on a request after a minute; this allows for its answer.
+const DEADLINE: Duration = Duration::from_secs(65);
+const THROTTLED_TRIES: u32 = 10;
+/// More requests in flight gain nothing against one API server.
+const IN_FLIGHT: usize = 16;
+pub(crate) const JSON: &str = "application/json";
+
+/// An account to impersonate.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct ServiceAccount {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl fmt::Display for ServiceAccount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "system:serviceaccount:{}:{}", self.namespace, self.name)
+    }
+}
+
+/// A cheap handle on a cluster, with the identity and the queue that its requests use.
+#[derive(Clone)]
+pub struct Client {
+    http: kube::Client,
+    pub(crate) discovery: Arc<Discovery>,
+    permits: Permits,
+    lane: Arc<str>,
+    account: Option<Arc<ServiceAccount>>,
+}
+
+pub(crate) struct Call {
+    pub method: Method,
+    pub path: String,
+    pub accept: &'static str,
+    pub body: Option<(&'static str, Bytes)>,
+}
+
+impl Call {
+    pub fn get(path: String) -> Self {
+        Self { method: Method::GET, path, accept: JSON, body: None }
+    }
+
+    pub fn with_body(
+        method: Method,
+        path: String,
+        content_type: &'static str,
+        body: impl Into<Bytes>,
+    ) -> Self {
+        Self { method, path, accept: JSON, body: Some((content_type, body.into())) }
+    }
+}
+
+impl Client {
+    /// Connects with the given kubeconfig, else with `KUBECONFIG`, `~/.kube/config` or the Pod's account.
+    pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self, Error> {
+        let bad = |error: &dyn fmt::Display| Error::Config(error.to_string());
+        let options = KubeConfigOptions {
+            context: context.map(str::to_owned),
+            ..KubeConfigOptions::default()
+        };
+        let mut config = match (kubeconfig, context) {
+            (Some(path), _) => {
+                let file = Kubeconfig::read_from(path).map_err(|e| bad(&e))?;
+                kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|e| bad(&e))?
+            }
+            (None, Some(_)) => {
+                kube::Config::from_kubeconfig(&options).await.map_err(|e| bad(&e))?
+            }
+            (None, None) => kube::Config::infer().await.map_err(|e| bad(&e))?,
+        };
+        config.default_retry = false;
+        config.read_timeout = None;
+        Ok(Self {
+            http: kube::Client::try_from(config).map_err(|e| bad(&e))?,
+            discovery: Arc::default(),
+            permits: Permits::new(IN_FLIGHT),
+            lane: "".into(),
+            account: None,
+        })
+    }
+
+    /// The namespace of the kubeconfig's context.
+    pub fn default_namespace(&self) -> &str {
+        self.http.default_namespace()
+    }
+
+    /// A client whose requests queue with those of one namespace.
+    pub fn in_lane(&self, lane: &str) -> Self {
+        Self { lane: lane.into(), ..self.clone() }
+    }
+
+    /// A client with a limit of its own, so that it neither waits for others nor holds them up.
+    pub fn with_own_limit(&self, in_flight: usize) -> Self {
+        Self { permits: Permits::new(in_flight), ..self.clone() }
+    }
+
+    /// A client that acts as the account, or as itself given none.
+    pub fn acting_as(&self, account: Option<ServiceAccount>) -> Self {
+        Self { account: account.map(Arc::new), ..self.clone() }
+    }
+
+    pub fn account(&self) -> Option<&ServiceAccount> {
+        self.account.as_deref()
+    }
+
+    pub(crate) async fn call(&self, call: Call) -> Result<Bytes, Error> {
+        let mut tries = 0;
+        loop {
+            let permit = self.permits.acquire(&self.lane).await;
+            let (reply, body) = within(DEADLINE, async {
+                let (reply, body) = self.send(&call).await?.into_parts();
+                Ok((reply, body.collect_bytes().await.map_err(|e| Error::unreachable(&e))?))
+            })
+            .await?;
+            drop(permit);
+            tries += 1;
+            if reply.status.is_success() {
+                return Ok(body);
+            }
+            if reply.status != StatusCode::TOO_MANY_REQUESTS || tries == THROTTLED_TRIES {
+                return Err(Error::from_reply(reply.status, &body));
+            }
+            let seconds =
+                reply.headers.get(header::RETRY_AFTER).and_then(|v| v.to_str().ok()?.parse().ok());
+            tokio::time::sleep(Duration::from_secs(seconds.unwrap_or(1).min(30))).await;
+        }
+    }
+
+    pub(crate) async fn send(&self, call: &Call) -> Result<Response<Body>, Error> {
+        let mut request = Request::builder()
+            .method(call.method.clone())
+            .uri(&call.path)
+            .header(header::ACCEPT, call.accept)
+            .header(header::USER_AGENT, concat!("weir/", env!("CARGO_PKG_VERSION")));
+        if let Some(account) = &self.account {
+            request = request.header("Impersonate-User", account.to_string());
+        }
+        let request = match &call.body {
+            Some((content_type, body)) => {
+                request.header(header::CONTENT_TYPE, *content_type).body(body.clone().into())
+            }
+            None => request.body(Body::empty()),
+        };
+        let request = request
+            .map_err(|_| Error::BadName(self.account().map_or(&call.path, |a| &a.name).clone()))?;
+        self.http.send(request).await.map_err(|e| Error::unreachable(&e))
+    }
+}
+
+pub(crate) async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    let late = |_| Error::Unreachable(format!("no answer in {}s", limit.as_secs()));
+    tokio::time::timeout(limit, work).await.map_err(late)?
+}

@@ -1,0 +1,16 @@
+//! The way to a cluster: requests for any kind, as the controller or as a tenant, and watches.
+
+mod client;
+mod discovery;
+mod error;
+mod permits;
+mod resource;
+mod verbs;
+mod watch;
+
+pub use client::{Client, ServiceAccount};
+pub use error::{Cause, Error, Refusal};
+pub use permits::{Permit, Permits};
+pub use resource::{Query, Resource};
+pub use verbs::{DryRun, Patch};
+pub use watch::{Change, Partial};

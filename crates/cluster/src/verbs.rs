@@ -1,0 +1,202 @@
+//! Reads and writes of objects of any kind.
+
+use bytes::Bytes;
+use http::Method;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use weir_api::{Metadata, ObjectId};
+
+use crate::client::{Call, JSON};
+use crate::resource::escape;
+use crate::{Client, Error, Query, Resource};
+
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const PAGE: usize = 500;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DryRun {
+    Yes,
+    No,
+}
+
+#[derive(Debug)]
+pub enum Patch {
+    /// A server-side apply of this JSON, with conflicts forced.
+    Apply(Bytes, DryRun),
+    Merge(Value),
+    /// RFC 6902 operations.
+    Json(Value),
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Page<'a> {
+    pub metadata: PageMetadata,
+    #[serde(borrow)]
+    pub items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct PageMetadata {
+    pub resource_version: String,
+    r#continue: String,
+}
+
+impl Client {
+    /// The object, or nothing if it does not exist.
+    pub async fn get(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value>, Error> {
+        match self.call(Call::get(resource.object_path(namespace, name)?)).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            body => Ok(Some(serde_json::from_slice(&body?)?)),
+        }
+    }
+
+    /// The object, or nothing if neither it nor its kind exists. Any served version will do.
+    pub async fn find(&self, id: &ObjectId, version: &str) -> Result<Option<Value>, Error> {
+        match self.resolve_any(&id.group, version, &id.kind).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            resource => self.get(&*resource?, &id.namespace, &id.name).await,
+        }
+    }
+
+    /// Every matching object, across all pages.
+    pub async fn list<T: DeserializeOwned + Send>(
+        &self,
+        resource: &Resource,
+        query: &Query,
+    ) -> Result<Vec<T>, Error> {
+        let mut items = Vec::new();
+        self.list_each(resource, query, &mut |item| items.push(serde_json::from_str(item.get())))
+            .await?;
+        Ok(items.into_iter().collect::<Result<_, _>>()?)
+    }
+
+    /// Hands over each matching object, and returns the version of the list.
+    pub(crate) async fn list_each(
+        &self,
+        resource: &Resource,
+        query: &Query,
+        each: &mut (dyn FnMut(&RawValue) + Send),
+    ) -> Result<String, Error> {
+        let mut token = String::new();
+        loop {
+            let body = self.page(resource, query, PAGE, &token).await?;
+            let page: Page = serde_json::from_slice(&body)?;
+            page.items.into_iter().flatten().for_each(&mut *each);
+            token = page.metadata.r#continue;
+            if token.is_empty() {
+                return Ok(page.metadata.resource_version);
+            }
+        }
+    }
+
+    pub(crate) async fn page(
+        &self,
+        resource: &Resource,
+        query: &Query,
+        size: usize,
+        token: &str,
+    ) -> Result<Bytes, Error> {
+        let path =
+            format!("{}limit={size}&continue={}", resource.query_path(query)?, escape(token));
+        self.call(Call {
+            accept: if query.metadata_only { METADATA_LIST } else { JSON },
+            ..Call::get(path)
+        })
+        .await
+    }
+
+    pub async fn create(
+        &self,
+        resource: &Resource,
+        object: &Value,
+        dry_run: DryRun,
+    ) -> Result<Value, Error> {
+        let path = resource
+            .collection_path(object["metadata"]["namespace"].as_str().unwrap_or_default())?;
+        let path = if dry_run == DryRun::Yes { path + "?dryRun=All" } else { path };
+        Ok(serde_json::from_slice(
+            &self.call(Call::with_body(Method::POST, path, JSON, object.to_string())).await?,
+        )?)
+    }
+
+    /// Patches an object as the named field manager.
+    pub async fn patch<T: DeserializeOwned>(
+        &self,
+        resource: &Resource,
+        id: &ObjectId,
+        manager: &str,
+        patch: Patch,
+    ) -> Result<T, Error> {
+        let path = resource.object_path(&id.namespace, &id.name)?;
+        Ok(serde_json::from_slice(&self.patch_path(path, manager, patch).await?)?)
+    }
+
+    /// Patches an object's `status` subresource.
+    pub async fn patch_status<T: DeserializeOwned>(
+        &self,
+        resource: &Resource,
+        id: &ObjectId,
+        manager: &str,
+        patch: Patch,
+    ) -> Result<T, Error> {
+        let path = resource.object_path(&id.namespace, &id.name)? + "/status";
+        Ok(serde_json::from_slice(&self.patch_path(path, manager, patch).await?)?)
+    }
+
+    async fn patch_path(&self, path: String, manager: &str, patch: Patch) -> Result<Bytes, Error> {
+        let (content_type, options, body) = match patch {
+            Patch::Apply(body, DryRun::Yes) => {
+                ("application/apply-patch+yaml", "&force=true&dryRun=All", body)
+            }
+            Patch::Apply(body, DryRun::No) => ("application/apply-patch+yaml", "&force=true", body),
+            Patch::Merge(body) => ("application/merge-patch+json", "", body.to_string().into()),
+            Patch::Json(body) => ("application/json-patch+json", "", body.to_string().into()),
+        };
+        let path = format!("{path}?fieldManager={}{options}", escape(manager));
+        self.call(Call::with_body(Method::PATCH, path, content_type, body)).await
+    }
+
+    /// Deletes an object only if it is still exactly as it was seen. One that is gone counts as deleted.
+    pub async fn delete(&self, resource: &Resource, seen: &Metadata) -> Result<(), Error> {
+        let options = json!({
+            "apiVersion": "v1",
+            "kind": "DeleteOptions",
+            "propagationPolicy": "Background",
+            "preconditions": {"uid": seen.uid, "resourceVersion": seen.resource_version},
+        });
+        let path = resource.object_path(&seen.namespace, &seen.name)?;
+        match self.call(Call::with_body(Method::DELETE, path, JSON, options.to_string())).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether this client's identity may do `verb` to the object.
+    pub async fn may(&self, verb: &str, resource: &Resource, id: &ObjectId) -> Result<bool, Error> {
+        // A request for a Namespace counts as a request inside it.
+        let namespace = if id.is_namespace() { &id.name } else { &id.namespace };
+        let review = json!({
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SelfSubjectAccessReview",
+            "spec": {"resourceAttributes": {
+                "verb": verb, "group": resource.group, "resource": resource.plural, "namespace": namespace, "name": id.name,
+            }},
+        });
+        let reviews = Resource::namespaced(
+            "authorization.k8s.io",
+            "v1",
+            "SelfSubjectAccessReview",
+            "selfsubjectaccessreviews",
+        );
+        Ok(self.create(&reviews, &review, DryRun::No).await?["status"]["allowed"] == true)
+    }
+}
