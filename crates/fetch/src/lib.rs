@@ -1,1 +1,16 @@
-//! Fetches Git repositories and archives into file trees.
+//! Fetches Git repositories and archives into file trees, in memory and within limits.
+//! It starts no program, writes no file and knows nothing of Kubernetes.
+
+pub mod archive;
+mod error;
+mod fetcher;
+pub mod git;
+mod http;
+pub mod ignore;
+mod network;
+mod settings;
+mod wildcard;
+
+pub use error::Error;
+pub use fetcher::Fetcher;
+pub use settings::{ClientCertificate, Proxy, Secret, Tls};

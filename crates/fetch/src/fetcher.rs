@@ -1,0 +1,63 @@
+//! The one long-lived value through which everything is fetched.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use url::Url;
+
+use crate::http::{self, Access, Clients};
+use crate::{Error, Tls, network};
+
+/// Keeps connections open between fetches. It caches no content, so tenants can share it.
+#[derive(Default)]
+pub struct Fetcher {
+    pub(crate) clients: Clients,
+    /// Repositories known to speak Git's protocol 2, which need not be asked again.
+    pub(crate) modern: Mutex<HashSet<Url>>,
+}
+
+impl Fetcher {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The body at an HTTP or HTTPS URL.
+    pub async fn download(
+        &self,
+        url: &str,
+        max_bytes: u64,
+        timeout: Duration,
+    ) -> Result<Bytes, Error> {
+        let mut url = network::parse(url, &["http", "https"])?;
+        let login = network::take_login(&mut url);
+        let authorization =
+            login.map(|(name, password)| http::basic(&name, &password)).transpose()?;
+        let access =
+            Access { server: url.clone(), authorization, tls: &Tls::default(), proxy: None };
+        let check = |size: u64| match size > max_bytes {
+            true => Err(Error::Failed(format!("the download is larger than {max_bytes} bytes"))),
+            false => Ok(()),
+        };
+        within(timeout, async {
+            let mut reply = self.clients.send(&access, url, |client, url| client.get(url)).await?;
+            check(reply.content_length().unwrap_or_default())?;
+            let broken = |e: reqwest::Error| Error::during("finish the download", &e.without_url());
+            let mut body = Vec::new();
+            while let Some(chunk) = reply.chunk().await.map_err(broken)? {
+                check((body.len() + chunk.len()) as u64)?;
+                body.extend_from_slice(&chunk);
+            }
+            Ok(body.into())
+        })
+        .await
+    }
+}
+
+pub(crate) async fn within<T>(
+    timeout: Duration,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    tokio::time::timeout(timeout, work).await.map_err(|_| Error::Timeout(timeout))?
+}

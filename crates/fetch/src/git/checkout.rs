@@ -1,0 +1,166 @@
+//! From a commit to its files.
+
+use weir_tree::{File, Limits, TreeBuilder, TreePath};
+
+use super::objects::{EntryKind, Kind, Objects};
+use super::submodules::Submodules;
+use super::{Checkout, CheckoutOptions, ObjectId, Remote, Resolved, pack, protocol};
+use crate::archive::checked_path;
+use crate::fetcher::within;
+use crate::{Error, Fetcher};
+
+/// How deep submodules may nest, as in Flux.
+const MAX_NESTING: usize = 10;
+
+/// A repository still to be fetched, and where it goes in the tree.
+struct Part {
+    remote: Remote,
+    commit: ObjectId,
+    root: TreePath,
+    nesting: usize,
+}
+
+/// The tree so far.
+struct Assembly {
+    tree: TreeBuilder,
+    options: CheckoutOptions,
+    sparse: Vec<TreePath>,
+    /// Counts what is left out too, since a few small objects can describe an endless tree.
+    visited: u64,
+    pending: Vec<Part>,
+}
+
+impl Fetcher {
+    /// Fetches the one commit, without its history.
+    pub async fn checkout(
+        &self,
+        remote: &Remote,
+        resolved: &Resolved,
+        options: &CheckoutOptions,
+    ) -> Result<Checkout, Error> {
+        let sparse = options.sparse.iter().map(|directory| TreePath::parse(directory));
+        let mut assembly = Assembly {
+            tree: TreeBuilder::new(options.limits),
+            options: options.clone(),
+            sparse: sparse.collect::<Result<_, _>>()?,
+            visited: 0,
+            pending: Vec::new(),
+        };
+        let top = Part {
+            remote: remote.clone(),
+            commit: resolved.commit,
+            root: TreePath::root(),
+            nesting: 0,
+        };
+        within(remote.timeout, async {
+            let summary;
+            (assembly, summary) = self.add(assembly, top).await?;
+            while let Some(part) = assembly.pending.pop() {
+                let root = part.root.clone();
+                let failure =
+                    |error| Error::Failed(format!("submodule {:?}: {error}", root.as_str()));
+                assembly = self.add(assembly, part).await.map_err(failure)?.0;
+            }
+            let tree = assembly.tree.finish();
+            if let Some(absent) = assembly.sparse.iter().find(|path| tree.get(path).is_none()) {
+                let what = format!("the sparse checkout directory {:?}", absent.as_str());
+                return Err(Error::Failed(format!("{what} is not in the repository")));
+            }
+            Ok(Checkout { tree, summary })
+        })
+        .await
+    }
+
+    async fn add(&self, mut assembly: Assembly, part: Part) -> Result<(Assembly, String), Error> {
+        let objects = self.objects(&part.remote, part.commit, assembly.options.limits).await?;
+        off_thread(move || {
+            let commit = objects.commit(part.commit)?;
+            assembly.add(&part, &objects, commit.tree)?;
+            Ok((assembly, commit.summary))
+        })
+        .await
+    }
+
+    pub(super) async fn objects(
+        &self,
+        remote: &Remote,
+        commit: ObjectId,
+        limits: Limits,
+    ) -> Result<Objects, Error> {
+        let pack = protocol::fetch(self, remote, commit, limits.bytes).await?;
+        off_thread(move || pack::unpack(&pack, limits)).await
+    }
+}
+
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.map_err(|error| Error::during("unpack the commit", &error))?
+}
+
+impl Assembly {
+    fn add(&mut self, part: &Part, objects: &Objects, root: ObjectId) -> Result<(), Error> {
+        let follow = self.options.submodules;
+        let submodules =
+            if follow { Submodules::read(objects, root)? } else { Submodules::default() };
+        let mut directories = vec![(part.root.clone(), root)];
+        while let Some((directory, id)) = directories.pop() {
+            for entry in objects.tree(id)? {
+                self.count_entry()?;
+                let path = checked_path(&format!("{directory}/{}", entry.name))?;
+                if !self.wants(&path, entry.kind) {
+                    continue;
+                }
+                match entry.kind {
+                    EntryKind::Link => {}
+                    EntryKind::File { executable } => {
+                        let data = objects.get(entry.id, Kind::Blob)?.clone();
+                        self.tree.add_file(&path, File::new(data, executable))?;
+                    }
+                    EntryKind::Directory => {
+                        self.tree.add_directory(&path)?;
+                        directories.push((path, entry.id));
+                    }
+                    EntryKind::Submodule => {
+                        self.tree.add_directory(&path)?;
+                        let inside =
+                            path.as_str()[part.root.as_str().len()..].trim_start_matches('/');
+                        if let Some(remote) = submodules.remote(inside, &part.remote)? {
+                            let nesting = part.nesting + 1;
+                            self.queue(Part { remote, commit: entry.id, root: path, nesting })?;
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// As in Flux, a sparse directory is a prefix of text: `app` also keeps `app-old/`.
+    fn wants(&self, path: &TreePath, kind: EntryKind) -> bool {
+        let is_parent = matches!(kind, EntryKind::Directory | EntryKind::Submodule);
+        let keeps = |sparse: &TreePath| {
+            let below = sparse.as_str().strip_prefix(path.as_str());
+            path.as_str().starts_with(sparse.as_str())
+                || is_parent && below.is_some_and(|below| below.starts_with('/'))
+        };
+        self.sparse.is_empty() || self.sparse.iter().any(keeps)
+    }
+
+    fn count_entry(&mut self) -> Result<(), Error> {
+        self.visited += 1;
+        if self.visited > self.options.limits.files {
+            return Err(weir_tree::Error::TooManyFiles(self.options.limits.files).into());
+        }
+        Ok(())
+    }
+
+    fn queue(&mut self, part: Part) -> Result<(), Error> {
+        if part.nesting > MAX_NESTING {
+            return Err(Error::Failed(format!("submodules nest more than {MAX_NESTING} deep")));
+        }
+        self.pending.push(part);
+        Ok(())
+    }
+}

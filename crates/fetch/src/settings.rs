@@ -1,0 +1,53 @@
+//! How to reach a server: secrets, certificates and proxies.
+
+use std::fmt;
+
+/// Text that cannot be printed.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub(crate) fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl<T: Into<String>> From<T> for Secret {
+    fn from(text: T) -> Self {
+        Self::new(text)
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret(..)")
+    }
+}
+
+/// Certificates for HTTPS, as PEM.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Tls {
+    /// Trusted as well as the system's authorities.
+    pub ca: Option<String>,
+    pub client: Option<ClientCertificate>,
+}
+
+/// What the client proves itself with, as PEM.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct ClientCertificate {
+    pub certificate: String,
+    pub key: Secret,
+}
+
+/// A proxy that takes the place of `HTTPS_PROXY` and its kin. SSH needs `socks5://`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Proxy {
+    /// A URL, which may hold a password.
+    pub address: Secret,
+    pub username: Option<String>,
+    pub password: Option<Secret>,
+}
