@@ -1,0 +1,106 @@
+//! Whose an object is, and the per-object keys that steer its owner.
+
+use serde_json::Value;
+use weir_api::{Metadata, ObjectId};
+
+/// The kinds that put `<group>/name` and `<group>/namespace` labels on what they apply.
+const OWNER_KINDS: [(&str, &str, &str); 4] = [
+    ("kustomize.toolkit.fluxcd.io", "v1", "Kustomization"),
+    ("helm.toolkit.fluxcd.io", "v2", "HelmRelease"),
+    ("fluxcd.controlplane.io", "v1", "FluxInstance"),
+    ("resourceset.fluxcd.controlplane.io", "v1", "ResourceSet"),
+];
+
+/// What a label or an annotation on an object asks of its owner.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mark {
+    /// Neither applied, pruned nor awaited.
+    Ignore,
+    CreateOnly,
+    /// Fields set with kubectl stay.
+    Merge,
+    Force,
+    Keep,
+}
+
+/// An object that applies others. Its API group is the prefix of its labels and marks.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Owner(pub ObjectId);
+
+impl Owner {
+    /// Everything whose labels claim this object, each with the API version to read it by.
+    pub fn all_of(object: &Metadata) -> impl Iterator<Item = (Self, &'static str)> {
+        OWNER_KINDS.iter().filter_map(|(prefix, version, kind)| {
+            let group = prefix.trim_start_matches("resourceset.");
+            let (namespace, name) = labelled(object, prefix)?;
+            Some((Self(ObjectId::new(group, kind, namespace, name)), *version))
+        })
+    }
+
+    /// The label that every object applied by an owner of this group has.
+    pub fn name_label(group: &str) -> String {
+        format!("{group}/name")
+    }
+
+    /// The owner of this one's kind that the object's labels name.
+    pub fn peer_in(&self, object: &Metadata) -> Option<Self> {
+        let (namespace, name) = labelled(object, &self.0.group)?;
+        Some(Self(ObjectId::new(&self.0.group, &self.0.kind, namespace, name)))
+    }
+
+    pub fn owns(&self, object: &Metadata) -> bool {
+        labelled(object, &self.0.group) == Some((&self.0.namespace, &self.0.name))
+    }
+
+    pub fn labels(&self) -> [(String, String); 2] {
+        let ObjectId { group, namespace, name, .. } = &self.0;
+        [(Self::name_label(group), name.clone()), (format!("{group}/namespace"), namespace.clone())]
+    }
+
+    pub fn sees(&self, mark: Mark, object: &Metadata) -> bool {
+        let has = |key, value| object.is_marked(&format!("{}/{key}", self.0.group), value);
+        match mark {
+            Mark::Ignore => has("reconcile", "disabled") || has("ssa", "ignore"),
+            Mark::CreateOnly => has("ssa", "ifnotpresent"),
+            Mark::Merge => has("ssa", "merge"),
+            Mark::Force => has("force", "enabled"),
+            Mark::Keep => has("prune", "disabled") || self.sees(Mark::Ignore, object),
+        }
+    }
+
+    /// Whether deleting an owner, given whole, deletes what it applied.
+    pub fn takes_its_objects_along(owner: &Value) -> bool {
+        let spec = &owner["spec"];
+        let by_policy = match spec["deletionPolicy"].as_str() {
+            Some("Orphan") => false,
+            Some("Delete" | "WaitForTermination") => true,
+            _ => spec["prune"] != false,
+        };
+        by_policy && spec["suspend"] != true
+    }
+}
+
+fn labelled<'a>(object: &'a Metadata, prefix: &str) -> Option<(&'a str, &'a str)> {
+    Some((
+        object.labels.get(&format!("{prefix}/namespace"))?,
+        object.labels.get(&Owner::name_label(prefix))?,
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ownership_needs_both_labels_and_marks_are_labels_or_annotations_in_any_case() {
+        let owner = Owner(ObjectId::new(OWNER_KINDS[0].0, "Kustomization", "flux-system", "apps"));
+        let mut object = Metadata { labels: owner.labels().into(), ..Metadata::default() };
+        assert!(owner.owns(&object) && !owner.sees(Mark::Keep, &object));
+        object.annotations.insert("kustomize.toolkit.fluxcd.io/ssa".into(), "Ignore".into());
+        assert!(owner.sees(Mark::Keep, &object));
+        object.labels.insert("kustomize.toolkit.fluxcd.io/force".into(), "ENABLED".into());
+        assert!(owner.sees(Mark::Force, &object));
+        object.labels.insert("kustomize.toolkit.fluxcd.io/namespace".into(), "other".into());
+        assert!(!owner.owns(&object));
+    }
+}
