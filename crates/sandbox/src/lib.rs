@@ -29,7 +29,9 @@ pub enum Error {
     #[error("{program} {problem}; its log ends:\n{log}")]
     Start { program: String, problem: String, log: String },
     #[error("the API server did not accept {request}: {cause}")]
-    Api { request: String, cause: String },
+    Api { request: String, status: Option<u16>, cause: String },
+    #[error("the stand-in node cannot start: {0}")]
+    StandIn(#[from] weir_cluster::Error),
     #[error("git {arguments} failed: {output}")]
     Git { arguments: String, output: String },
     #[error("cannot make a certificate: {0}")]

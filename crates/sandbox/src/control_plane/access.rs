@@ -37,7 +37,14 @@ impl User {
     }
 }
 
-/// Makes the few requests that bring the control plane up.
+/// A request by its raw path, which reaches any subresource. A patch is a merge patch.
+pub(super) struct Request {
+    pub method: Method,
+    pub path: String,
+    pub body: Value,
+}
+
+/// Makes the sandbox's own requests.
 #[derive(Clone)]
 pub(super) struct Setup {
     client: reqwest::Client,
@@ -94,25 +101,34 @@ fn kubeconfig(url: &str, authority: &Authority, user: User, token: &str) -> Stri
 
 impl Setup {
     pub fn get(&self, path: &str) -> Result<Value, Error> {
-        self.send(Method::GET, path, String::new())
+        self.wait_for(Request { method: Method::GET, path: path.to_owned(), body: Value::Null })
     }
 
-    pub fn create(&self, collection: &str, object: &Value) -> Result<Value, Error> {
-        self.send(Method::POST, collection, object.to_string())
+    pub fn create(&self, collection: &str, object: Value) -> Result<Value, Error> {
+        self.wait_for(Request { method: Method::POST, path: collection.to_owned(), body: object })
+    }
+
+    fn wait_for(&self, request: Request) -> Result<Value, Error> {
+        let setup = self.clone();
+        background::wait(async move { setup.send(&request).await })
     }
 
     /// Gives the reply, or null if that is not JSON.
-    fn send(&self, method: Method, path: &str, body: String) -> Result<Value, Error> {
-        let failure = |cause| Error::Api { request: format!("{method} {path}"), cause };
-        let request = self.client.request(method.clone(), format!("{}{path}", self.url));
-        let request = request.bearer_auth(&self.token).header("content-type", "application/json");
-        let reply = background::wait(async move {
-            let reply = request.body(body).send().await?;
-            Ok::<_, reqwest::Error>((reply.status(), reply.text().await?))
-        });
-        let (status, text) = reply.map_err(|error| failure(error.to_string()))?;
+    pub async fn send(&self, Request { method, path, body }: &Request) -> Result<Value, Error> {
+        let failure =
+            |status, cause| Error::Api { request: format!("{method} {path}"), status, cause };
+        let format = if method == Method::PATCH { "merge-patch+json" } else { "json" };
+        let mut request = self.client.request(method.clone(), format!("{}{path}", self.url));
+        if !body.is_null() {
+            request = request.header("content-type", format!("application/{format}"));
+            request = request.body(body.to_string());
+        }
+        let reply = request.bearer_auth(&self.token).send().await;
+        let reply = reply.map_err(|error| failure(None, error.to_string()))?;
+        let status = reply.status();
+        let text = reply.text().await.map_err(|error| failure(None, error.to_string()))?;
         if !status.is_success() {
-            return Err(failure(format!("{status}: {text}")));
+            return Err(failure(Some(status.as_u16()), text));
         }
         Ok(serde_json::from_str(&text).unwrap_or_default())
     }

@@ -57,6 +57,9 @@ pub fn api_server(port: u16, options: &Options) -> Result<Command, Error> {
         "--allow-privileged",
         "--disable-admission-plugins=TaintNodesByCondition",
     ]);
+    if options.bypass_webhooks {
+        command.args(super::bypass::FLAGS);
+    }
     if options.audit {
         command.args(["--audit-policy-file=audit.json", "--audit-log-path=audit.log"]);
         command.arg("--audit-log-maxsize=100000");

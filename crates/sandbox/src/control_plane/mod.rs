@@ -2,7 +2,9 @@
 
 mod access;
 mod audit;
+mod bypass;
 mod commands;
+mod stand_in;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -13,6 +15,7 @@ use serde_json::Value;
 use self::access::Setup;
 pub use self::access::User;
 pub use self::audit::AuditedRequest;
+use crate::background::Task;
 use crate::{During, Error, Process, Scratch, free_port};
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -27,11 +30,15 @@ pub struct Options {
     pub audit: bool,
     /// Runs the stand-in node, which readies Pods, completes Jobs and binds claims.
     pub stand_ins: bool,
+    /// Calls no admission webhook, conversion webhook or extension API server: no Pod really
+    /// runs to answer, and a URL might lead outside.
+    pub bypass_webhooks: bool,
 }
 
 /// A running control plane. Its processes and files go when it is dropped or this process ends.
 pub struct ControlPlane {
     setup: Setup,
+    stand_ins: Option<Task>,
     processes: Mutex<Vec<Process>>,
     scratch: Scratch,
 }
@@ -39,7 +46,7 @@ pub struct ControlPlane {
 impl ControlPlane {
     /// Returns once the CRDs are served and the controller manager is at work.
     pub fn start(options: Options) -> Result<Self, Error> {
-        let plane = loop {
+        let mut plane = loop {
             match Self::start_api_server(&options) {
                 // Something else took the port between choosing it and binding it.
                 Err(Error::Start { log, .. }) if log.contains("address already in use") => {}
@@ -47,6 +54,13 @@ impl ControlPlane {
             }
         };
         plane.install(&options.crds)?;
+        if options.bypass_webhooks {
+            bypass::install(&plane.setup)?;
+            plane.wait_until(|| bypass::is_in_force(&plane.setup))?;
+        }
+        if options.stand_ins {
+            plane.stand_ins = Some(stand_in::start(&plane.setup, plane.kubeconfig(User::System))?);
+        }
         plane.spawn("kube-controller-manager", &commands::controller_manager()?)?;
         let account = "/api/v1/namespaces/default/serviceaccounts/default";
         plane.wait_until(|| plane.setup.get(account).is_ok())?;
@@ -59,7 +73,7 @@ impl ControlPlane {
         let scratch = Scratch::new()?;
         scratch.write("audit.json", audit::policy())?;
         let setup = access::prepare(&scratch, port)?;
-        let plane = Self { setup, processes: Mutex::default(), scratch };
+        let plane = Self { setup, stand_ins: None, processes: Mutex::default(), scratch };
         plane.spawn("etcd", &etcd)?;
         plane.wait_until(|| plane.scratch.path().join(commands::ETCD_SOCKET).exists())?;
         plane.spawn("kube-apiserver", &api_server)?;
@@ -69,7 +83,7 @@ impl ControlPlane {
 
     fn install(&self, crds: &[Value]) -> Result<(), Error> {
         for crd in crds {
-            self.setup.create(CRDS, crd)?;
+            self.setup.create(CRDS, crd.clone())?;
         }
         for name in crds.iter().filter_map(|crd| crd["metadata"]["name"].as_str()) {
             let path = format!("{CRDS}/{name}");

@@ -4,3 +4,4 @@
 
 mod control_plane;
 mod git;
+mod stand_in;
