@@ -3,17 +3,19 @@
 
 mod workspace;
 
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use workspace::{Result, cargo, run};
 
 const USAGE: &str = "\
-usage: cargo xtask test [ARGUMENTS FOR cargo test]";
+usage: cargo xtask test [ARGUMENTS FOR cargo test]
+       cargo xtask bench [--flux-bin DIR] [--weir PATH] [--help]";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let outcome = match arguments.split_first() {
         Some((chore, rest)) if chore == "test" => test(rest),
+        Some((chore, rest)) if chore == "bench" => bench(rest),
         _ => {
             eprintln!("{USAGE}");
             return ExitCode::from(2);
@@ -28,4 +30,13 @@ fn main() -> ExitCode {
 fn test(arguments: &[String]) -> Result<()> {
     workspace::programs(&[])?;
     run(cargo().args(["test", "--workspace"]).args(arguments))
+}
+
+fn bench(arguments: &[String]) -> Result<()> {
+    let mut bench = Command::new(workspace::build_helper("weir-bench")?);
+    let needs_no_build = |argument: &String| argument.starts_with("--weir") || argument == "--help";
+    if !arguments.iter().any(needs_no_build) {
+        bench.arg("--weir").arg(workspace::build_release()?);
+    }
+    run(bench.args(arguments))
 }

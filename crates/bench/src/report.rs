@@ -1,0 +1,87 @@
+//! Collects the rounds and prints them as a Markdown table.
+
+use std::time::Duration;
+
+use crate::Settings;
+
+/// What one round cost the engine and the API server.
+pub struct Cost {
+    pub cpu: Option<Duration>,
+    pub requests: usize,
+    /// Requests for the objects of apps that the round was not about.
+    pub on_other_apps: usize,
+}
+
+struct Scenario {
+    name: String,
+    walls: Vec<Duration>,
+    costs: Vec<Cost>,
+}
+
+pub struct Results {
+    engine: &'static str,
+    scenarios: Vec<Scenario>,
+    /// In KiB.
+    pub peak_memory: Option<u64>,
+}
+
+impl Results {
+    pub fn new(engine: &'static str) -> Self {
+        Self { engine, scenarios: Vec::new(), peak_memory: None }
+    }
+
+    pub fn add(&mut self, name: &str, wall: Duration, cost: Option<Cost>) {
+        eprintln!("{}: {name}: {}", self.engine, seconds(Some(wall)));
+        if let Some(scenario) = self.scenarios.iter_mut().find(|scenario| scenario.name == name) {
+            scenario.walls.push(wall);
+            scenario.costs.extend(cost);
+        } else {
+            let costs = cost.into_iter().collect();
+            self.scenarios.push(Scenario { name: name.to_owned(), walls: vec![wall], costs });
+        }
+    }
+}
+
+pub fn print(Settings { apps, rounds, interval, .. }: &Settings, results: &[Results]) {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    println!("{apps} apps, {rounds} rounds, an interval of {interval} s, {cores} cores.");
+    println!("CPU and requests are medians for a round; the chain has a repository of its own.\n");
+    println!(
+        "| Scenario | Engine | Median | Worst | Engine CPU | Requests | On other apps' objects |"
+    );
+    println!("|---|---|--:|--:|--:|--:|--:|");
+    for index in 0..results.first().map_or(0, |first| first.scenarios.len()) {
+        for Results { engine, scenarios, .. } in results {
+            let Scenario { name, walls, costs } = &scenarios[index];
+            let count = |of: fn(&Cost) -> usize| {
+                median(costs.iter().map(of)).map_or_else(String::new, |count| count.to_string())
+            };
+            println!(
+                "| {name} | {engine} | {} | {} | {} | {} | {} |",
+                seconds(median(walls.iter().copied())),
+                seconds(walls.iter().copied().max()),
+                seconds(median(costs.iter().filter_map(|cost| cost.cpu))),
+                count(|cost| cost.requests),
+                count(|cost| cost.on_other_apps),
+            );
+        }
+    }
+    println!();
+    for Results { engine, peak_memory, .. } in results {
+        match peak_memory {
+            Some(peak) => println!("{engine}'s peak memory (RssAnon): {} MiB", peak / 1024),
+            None => println!("{engine}'s CPU and memory can be read only on Linux."),
+        }
+    }
+}
+
+fn median<T: Ord>(values: impl Iterator<Item = T>) -> Option<T> {
+    let mut values: Vec<T> = values.collect();
+    values.sort();
+    let middle = values.len() / 2;
+    values.into_iter().nth(middle)
+}
+
+fn seconds(time: Option<Duration>) -> String {
+    time.map_or_else(String::new, |time| format!("{:.2} s", time.as_secs_f64()))
+}
