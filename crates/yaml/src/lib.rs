@@ -7,6 +7,7 @@ mod node;
 mod order;
 mod parse;
 mod quote;
+mod rewrite;
 mod scalar;
 mod timestamp;
 
@@ -14,6 +15,7 @@ pub use emit::{to_yaml, write_yaml};
 pub use json::to_go_json;
 pub use node::{Entry, List, Map, Node, Value};
 pub use parse::parse;
+pub use rewrite::rewrite;
 pub use scalar::{Scalar, Style, Tag, format_float};
 
 /// How deep collections may nest.

@@ -1,0 +1,74 @@
+//! The transformers, and the order in which a kustomization's own fields run them.
+
+pub(crate) mod entries;
+pub(crate) mod field_path;
+pub(crate) mod images;
+pub(crate) mod names;
+pub(crate) mod replacement;
+pub(crate) mod replicas;
+pub(crate) mod value_add;
+
+use crate::build::Site;
+use crate::config::tables::Tables;
+use crate::objects::Objects;
+use crate::{Kustomization, Result, patch};
+use names::{Affix, Namespace};
+
+/// Runs the transformers that the fields of a kustomization ask for.
+pub(crate) fn run(
+    file: &Kustomization,
+    tables: &Tables,
+    objects: &mut Objects,
+    site: Site<'_>,
+) -> Result<()> {
+    let done = |objects: &mut Objects, kind| site.record(objects, site.own_annotation(file, kind));
+    if !file.merge_patches.is_empty() {
+        patch::apply_merges(&file.merge_patches, objects, site)?;
+        done(objects, "PatchStrategicMergeTransformer")?;
+    }
+    for patch in &file.patches {
+        patch.apply(objects, site)?;
+        done(objects, "PatchTransformer")?;
+    }
+    if !file.namespace.is_empty() {
+        Namespace::new(&file.namespace, &tables.namespace).apply(objects, site)?;
+        done(objects, "NamespaceTransformer")?;
+    }
+    for (affix, text, fields, kind) in [
+        (Affix::Prefix, &file.name_prefix, &tables.name_prefix, "PrefixTransformer"),
+        (Affix::Suffix, &file.name_suffix, &tables.name_suffix, "SuffixTransformer"),
+    ] {
+        if !text.is_empty() {
+            affix.apply(text, fields, objects, site)?;
+            done(objects, kind)?;
+        }
+    }
+    for labels in &file.labels {
+        entries::set(&labels.pairs, &entries::label_fields(labels, tables)?, objects, site)?;
+        done(objects, "LabelTransformer")?;
+    }
+    if !file.labels.is_empty() || !file.common_labels.is_empty() {
+        entries::set(&file.common_labels, &tables.common_labels, objects, site)?;
+        done(objects, "LabelTransformer")?;
+    }
+    if !file.common_annotations.is_empty() {
+        entries::set(&file.common_annotations, &tables.common_annotations, objects, site)?;
+        done(objects, "AnnotationsTransformer")?;
+    }
+    for patch in &file.json_patches {
+        patch.apply_json(objects, site)?;
+        done(objects, "PatchJson6902Transformer")?;
+    }
+    for replicas in &file.replicas {
+        replicas.apply(&tables.replicas, objects, site)?;
+        done(objects, "ReplicaCountTransformer")?;
+    }
+    let images: Vec<_> = file.images.iter().chain(&file.image_tags).collect();
+    images::apply(&images, &tables.images, objects, site)?;
+    images.iter().try_for_each(|_| done(objects, "ImageTagTransformer"))?;
+    if !file.replacements.is_empty() {
+        replacement::apply(&file.replacements, objects, site)?;
+        done(objects, "ReplacementTransformer")?;
+    }
+    Ok(())
+}
