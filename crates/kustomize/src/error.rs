@@ -61,7 +61,7 @@ impl Error {
     }
 
     /// Says what was being done.
-    pub(crate) fn during(self, action: impl fmt::Display) -> Self {
+    pub fn during(self, action: impl fmt::Display) -> Self {
         Self { message: format!("{action}: {}", self.message), ..self }
     }
 

@@ -1,0 +1,144 @@
+//! Renders a Flux Kustomization: kustomize, and what Flux does before and after it.
+
+mod reads;
+mod root;
+mod substitute;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use weir_api::kustomization::{KustomizationSpec, Selector};
+use weir_kustomize::{Built, Error as BuildError, Mode};
+use weir_tree::Tree;
+
+pub use reads::Reads;
+use reads::Recorder;
+use substitute::Substitution;
+pub use weir_kustomize::{GitBase, Remote, STACK_BYTES};
+
+/// Everything that decides a render's result.
+pub struct Request<'a> {
+    pub tree: &'a Tree,
+    pub spec: &'a KustomizationSpec,
+    /// The values of `substituteFrom`, merged in order.
+    pub variables: &'a BTreeMap<String, String>,
+    /// Whether a variable with no value and no default is an error.
+    pub strict: bool,
+    /// Without this, remote bases are refused.
+    pub remote: Option<&'a dyn Remote>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Rendered {
+    pub objects: Vec<RenderedObject>,
+    /// `sha256:<hex>` of the objects as YAML, by which Flux keys its history.
+    pub digest: String,
+    pub reads: Reads,
+}
+
+#[derive(Debug, Clone)]
+pub struct RenderedObject {
+    pub value: Value,
+    /// The file and line, such as `apps/shop/deploy.yaml:12`.
+    pub origin: String,
+}
+
+/// Why a render failed.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{cause}")]
+pub struct Error {
+    cause: Cause,
+    reads: Reads,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+enum Cause {
+    #[error("spec.path: there is no directory {0:?} in the source")]
+    MissingPath(String),
+    #[error(transparent)]
+    Build(#[from] BuildError),
+}
+
+impl Error {
+    /// Whether `spec.path` does not exist.
+    pub fn is_missing_path(&self) -> bool {
+        matches!(self.cause, Cause::MissingPath(_))
+    }
+
+    /// What was read up to the failure.
+    pub fn reads(&self) -> &Reads {
+        &self.reads
+    }
+}
+
+/// Call this on a thread with [`STACK_BYTES`] of stack.
+pub fn render(request: &Request<'_>) -> Result<Rendered, Error> {
+    let recorder = Recorder::new(request.tree, request.remote);
+    let outcome = build(request, &recorder);
+    let reads = recorder.finish();
+    match outcome {
+        Ok((objects, digest)) => Ok(Rendered { objects, digest, reads }),
+        Err(cause) => Err(Error { cause, reads }),
+    }
+}
+
+fn build(
+    request: &Request<'_>,
+    files: &Recorder<'_>,
+) -> Result<(Vec<RenderedObject>, String), Cause> {
+    let directory = root::directory(request.spec, files)?;
+    let root = root::kustomization(request.spec, &directory, files)?;
+    let remote = request.remote.map(|_| files as &dyn Remote);
+    let mut built = weir_kustomize::build(files, &directory, &root, remote, Mode::Flux)?;
+    let mut substitution = Substitution::new(request)?;
+    for object in &mut built {
+        if let Some(substitution) = &mut substitution {
+            substitution.apply(object)?;
+        }
+    }
+    let digest = Sha256::digest(weir_kustomize::to_stream(&built)?);
+    let mut objects = Vec::with_capacity(built.len());
+    for Built { mut value, location } in built {
+        let items = match value.get_mut("items") {
+            Some(Value::Array(items)) => std::mem::take(items),
+            _ => vec![value],
+        };
+        for value in items.into_iter().filter(|value| !is_kustomization_file(value)) {
+            check_identity(&value).map_err(|error| error.at(&location))?;
+            objects.push(RenderedObject { value, origin: location.to_string() });
+        }
+    }
+    Ok((objects, format!("sha256:{}", hex::encode(digest))))
+}
+
+fn is_kustomization_file(value: &Value) -> bool {
+    value["kind"].as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("Kustomization"))
+        && value["apiVersion"].as_str().is_some_and(|v| v.starts_with("kustomize.config.k8s.io/"))
+}
+
+/// Flux skips an object whose name was substituted away, which would prune it.
+fn check_identity(value: &Value) -> Result<(), BuildError> {
+    for pointer in ["/apiVersion", "/kind", "/metadata/name"] {
+        if value.pointer(pointer).and_then(Value::as_str).is_none_or(str::is_empty) {
+            let field = pointer[1..].replace('/', ".");
+            return Err(BuildError::new(format!("the object's {field} is missing or is not text")));
+        }
+    }
+    Ok(())
+}
+
+/// Chooses objects as the `target` of a patch does.
+#[derive(Debug, Clone)]
+pub struct Target(weir_kustomize::Target);
+
+impl Target {
+    pub fn new(selector: &Selector) -> Result<Self, Error> {
+        let target = weir_kustomize::Target::new(&root::selector(selector));
+        target.map(Self).map_err(|error| Error { cause: error.into(), reads: Reads::default() })
+    }
+
+    pub fn matches(&self, object: &Value) -> bool {
+        self.0.matches(object)
+    }
+}
