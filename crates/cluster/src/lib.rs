@@ -3,6 +3,7 @@
 mod client;
 mod discovery;
 mod error;
+mod kinds;
 mod permits;
 mod resource;
 mod verbs;
@@ -10,6 +11,7 @@ mod watch;
 
 pub use client::{Client, ServiceAccount};
 pub use error::{Cause, Error, Refusal};
+pub use kinds::KindWatches;
 pub use permits::{Permit, Permits};
 pub use resource::{Query, Resource};
 pub use verbs::{DryRun, Patch};

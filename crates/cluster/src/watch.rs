@@ -63,17 +63,8 @@ impl Client {
         self.follow(resource, query, true, report).await
     }
 
-    /// Like [`Self::watch`], but each list is reported as empty, and costs next to nothing.
-    pub async fn watch_changes<T: DeserializeOwned + Send>(
-        &self,
-        resource: &Resource,
-        query: &Query,
-        report: impl FnMut(Change<T>) + Send,
-    ) -> Infallible {
-        self.follow(resource, query, false, report).await
-    }
-
-    async fn follow<T: DeserializeOwned + Send>(
+    /// Without `list_all`, each list is reported as empty, and costs next to nothing.
+    pub(crate) async fn follow<T: DeserializeOwned + Send>(
         &self,
         resource: &Resource,
         query: &Query,

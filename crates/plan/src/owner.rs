@@ -31,10 +31,14 @@ impl Owner {
     /// Everything whose labels claim this object, each with the API version to read it by.
     pub fn all_of(object: &Metadata) -> impl Iterator<Item = (Self, &'static str)> {
         OWNER_KINDS.iter().filter_map(|(prefix, version, kind)| {
-            let group = prefix.trim_start_matches("resourceset.");
             let (namespace, name) = labelled(object, prefix)?;
-            Some((Self(ObjectId::new(group, kind, namespace, name)), *version))
+            Some((Self(ObjectId::new(group_of(prefix), kind, namespace, name)), *version))
         })
+    }
+
+    /// Whether objects of this kind apply others.
+    pub fn is_owner_kind(id: &ObjectId) -> bool {
+        OWNER_KINDS.iter().any(|(prefix, _, kind)| id.is(group_of(prefix), kind))
     }
 
     /// The label that every object applied by an owner of this group has.
@@ -78,6 +82,10 @@ impl Owner {
         };
         by_policy && spec["suspend"] != true
     }
+}
+
+fn group_of(prefix: &str) -> &str {
+    prefix.trim_start_matches("resourceset.")
 }
 
 fn labelled<'a>(object: &'a Metadata, prefix: &str) -> Option<(&'a str, &'a str)> {

@@ -1,0 +1,25 @@
+//! The harness that every controller runs in.
+//!
+//! A reconciler is straight-line code that says what it refers to and returns success or a
+//! [`Halt`]. The harness does the rest: waking, suspension, finalizers, manual requests, the
+//! `Ready`, `Reconciling` and `Stalled` conditions, events, metrics and panics.
+
+mod events;
+mod harness;
+mod hub;
+pub mod lease;
+mod metrics;
+mod outcome;
+mod pass;
+mod redact;
+mod runtime;
+mod schedule;
+mod store;
+
+pub use events::Severity;
+pub use harness::{Reconciler, Shard, run};
+pub use hub::{Hub, Interest};
+pub use outcome::{Halt, Success};
+pub use pass::Pass;
+pub use runtime::{Runtime, Settings};
+pub use store::{Store, Stored};

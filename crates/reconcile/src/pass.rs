@@ -1,0 +1,183 @@
+//! One pass over one object: what a reconciler may see and do.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use weir_api::{Object, ObjectId, Spec, Status, Truth};
+use weir_cluster::{Client, Error, Patch, Resource};
+
+use crate::events::{Event, Severity};
+use crate::hub::{Follows, Interest};
+use crate::redact::Redactor;
+use crate::{Halt, Runtime, Store};
+
+pub(crate) const READY: &str = "Ready";
+pub(crate) const RECONCILING: &str = "Reconciling";
+pub(crate) const STALLED: &str = "Stalled";
+
+/// The names that a controller writes under. They are Flux's, so that a takeover changes nothing.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Names {
+    pub controller: &'static str,
+    pub manager: &'static str,
+}
+
+pub struct Pass<S: Spec> {
+    pub object: Arc<Object<S>>,
+    /// A draft, written only if it differs from what is stored.
+    pub status: S::Status,
+    pub runtime: Arc<Runtime>,
+    /// Acts as the controller, in the queue of the object's namespace.
+    pub client: Client,
+    /// The interval is over, or the spec has changed, or a user has asked.
+    pub is_due: bool,
+    /// A user has asked, so no cache may be trusted.
+    pub is_requested: bool,
+    pub(crate) names: Names,
+    pub(crate) store: Arc<Store<Object<S>>>,
+    pub(crate) follows: Follows,
+    /// Referenced objects, kept until an input changes.
+    pub(crate) read: HashMap<ObjectId, Option<Arc<Value>>>,
+    pub(crate) redactor: Redactor,
+    pub(crate) details: BTreeMap<&'static str, String>,
+    pub(crate) again: Option<Instant>,
+}
+
+impl<S: Spec> Pass<S> {
+    pub fn namespace(&self) -> &str {
+        &self.object.metadata.namespace
+    }
+
+    /// Runs another pass when this object changes, which whoever holds it must tell the hub.
+    /// Call it before reading the object, so that no change falls between.
+    pub fn follow(&mut self, id: &ObjectId, interest: Interest) {
+        self.follows.add(id, interest);
+    }
+
+    pub fn unfollow(&mut self, id: &ObjectId) {
+        self.follows.release(id);
+    }
+
+    /// Follows an object of any kind. Returns false if its kind cannot be watched.
+    pub async fn watch(&mut self, resource: &Resource, id: &ObjectId, interest: Interest) -> bool {
+        let live = self.runtime.references.settle(resource).await;
+        self.follow(id, interest);
+        live
+    }
+
+    /// Reads, as the controller, a Secret or a ConfigMap that the object refers to, and follows it.
+    pub async fn read(
+        &mut self,
+        resource: &Resource,
+        name: &str,
+    ) -> Result<Option<Arc<Value>>, Error> {
+        let id = resource.id(self.namespace(), name);
+        if self.watch(resource, &id, Interest::Input).await
+            && let Some(known) = self.read.get(&id)
+        {
+            return Ok(known.clone());
+        }
+        let object = self.client.get(resource, &id.namespace, name).await?.map(Arc::new);
+        self.read.insert(id, object.clone());
+        Ok(object)
+    }
+
+    /// Runs another pass by then, whatever the outcome.
+    pub fn again_at(&mut self, time: Instant) {
+        self.again = Some(self.again.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    /// Stops the pass if the object's spec has changed, or its deletion has begun, since it started.
+    pub fn check_current(&self) -> Result<(), Halt> {
+        let (started, now) = (&self.object.metadata, self.store.get(&self.object.id()));
+        let same = now.is_some_and(|now| {
+            now.metadata.uid == started.uid && now.metadata.generation == started.generation
+        });
+        if same { Ok(()) } else { Err(Halt::Superseded) }
+    }
+
+    /// Keeps this value out of every condition, event and log line of the object.
+    pub fn conceal(&mut self, secret: &str) {
+        self.redactor.add(secret);
+    }
+
+    /// Attaches a detail, such as the revision, to the events that follow.
+    pub fn note(&mut self, key: &'static str, value: &str) {
+        self.details.insert(key, value.to_owned());
+    }
+
+    pub fn event(&self, severity: Severity, reason: &str, message: &str) {
+        let (controller, message) = (self.names.controller, self.redactor.clean(message));
+        let (object, details) = (&self.object.metadata, &self.details);
+        self.runtime.events.send(Event {
+            controller,
+            kind: S::KIND,
+            object,
+            severity,
+            reason,
+            message,
+            details,
+        });
+    }
+
+    /// Sets a condition, and returns whether that says something new.
+    pub fn set_condition(
+        &mut self,
+        name: &str,
+        status: Truth,
+        reason: &str,
+        message: &str,
+    ) -> bool {
+        let (message, generation) = (self.redactor.clean(message), self.object.metadata.generation);
+        let conditions = &mut self.status.common_mut().conditions;
+        let known =
+            conditions.get(name).is_some_and(|old| old.status == status && old.message == message);
+        conditions.set(name, status, reason, message, generation);
+        !known
+    }
+
+    pub fn remove_condition(&mut self, name: &str) {
+        self.status.common_mut().conditions.remove(name);
+    }
+
+    /// Sets a condition that exists only while something is amiss, with an event when that is news.
+    pub fn report(&mut self, name: &str, reason: &str, trouble: Option<String>) {
+        match trouble {
+            Some(message) if self.set_condition(name, Truth::True, reason, &message) => {
+                self.event(Severity::Warning, reason, &message);
+            }
+            Some(_) => {}
+            None => self.remove_condition(name),
+        }
+    }
+
+    /// Writes the draft now, marked as in progress: for what must be on record before it is done.
+    pub async fn save(&mut self, message: &str) -> Result<(), Error> {
+        self.mark_progress(message);
+        self.write_status(self.client.clone()).await
+    }
+
+    pub(crate) fn mark_progress(&mut self, message: &str) {
+        self.set_condition(READY, Truth::Unknown, "Progressing", message);
+        self.set_condition(RECONCILING, Truth::True, "Progressing", message);
+        self.remove_condition(STALLED);
+    }
+
+    pub(crate) fn is_written(&self) -> bool {
+        self.store.get(&self.object.id()).is_none_or(|stored| stored.status == self.status)
+    }
+
+    pub(crate) async fn write_status(&self, client: Client) -> Result<(), Error> {
+        let patch = Patch::Json(json!([
+            {"op": "test", "path": "/metadata/uid", "value": self.object.metadata.uid},
+            {"op": "add", "path": "/status", "value": weir_api::to_json(&self.status)},
+        ]));
+        let written = client
+            .patch_status(self.store.resource(), &self.object.id(), self.names.manager, patch)
+            .await?;
+        self.store.offer(Arc::new(written));
+        Ok(())
+    }
+}

@@ -1,0 +1,119 @@
+//! What all controllers in one process share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use weir_cluster::{Change, Client, KindWatches, Partial, Permit, Permits, Resource};
+
+use crate::Halt;
+use crate::events::Events;
+use crate::hub::Hub;
+use crate::metrics::Metrics;
+
+/// Status writes have a small limit of their own, so that a flood of them cannot hold up an apply.
+const STATUS_WRITES_IN_FLIGHT: usize = 6;
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// The namespace that Weir runs in.
+    pub namespace: String,
+    /// Reconciles only the objects in this namespace.
+    pub only_namespace: Option<String>,
+    pub min_retry_delay: Duration,
+    pub max_retry_delay: Duration,
+    /// The share by which an interval may be lengthened or shortened.
+    pub jitter: f64,
+}
+
+pub struct Runtime {
+    pub client: Client,
+    pub settings: Settings,
+    pub hub: Arc<Hub>,
+    pub(crate) status_client: Client,
+    /// Reports changes to any object of a kind that something refers to.
+    pub(crate) references: KindWatches,
+    pub(crate) events: Events,
+    pub(crate) metrics: Metrics,
+    pub(crate) stopping: CancellationToken,
+    pub(crate) tasks: TaskTracker,
+    passes_ended: CancellationToken,
+    event_writer: parking_lot::Mutex<Option<JoinHandle<()>>>,
+    computing: Permits,
+}
+
+impl Runtime {
+    pub fn new(client: Client, settings: Settings) -> Arc<Self> {
+        let hub = Arc::<Hub>::default();
+        let woken = hub.clone();
+        let references = KindWatches::new(
+            client.clone(),
+            None,
+            move |resource: &Resource, change| match change {
+                Change::Changed(Partial { metadata }) | Change::Deleted(Partial { metadata }) => {
+                    woken.changed(&resource.id(&metadata.namespace, &metadata.name));
+                }
+                Change::Listed { .. } => woken.kind_changed(&resource.group, &resource.kind),
+                Change::Lost(_) => {}
+            },
+        );
+        let passes_ended = CancellationToken::new();
+        let (events, writing) = Events::new(&client, passes_ended.clone());
+        Arc::new(Self {
+            status_client: client.with_own_limit(STATUS_WRITES_IN_FLIGHT),
+            client,
+            settings,
+            hub,
+            references,
+            events,
+            metrics: Metrics::new(),
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            passes_ended,
+            event_writer: Some(tokio::spawn(writing)).into(),
+            computing: Permits::new(
+                std::thread::available_parallelism().map_or(2, usize::from).max(2),
+            ),
+        })
+    }
+
+    /// Runs heavy work on a bounded pool, apart from the tasks that talk to the cluster.
+    /// Work that turns to waiting should drop the permit.
+    pub async fn compute<T: Send + 'static>(
+        &self,
+        lane: &str,
+        limit: Duration,
+        work: impl FnOnce(Permit) -> T + Send + 'static,
+    ) -> Result<T, Halt> {
+        let permit = self.computing.acquire(lane).await;
+        match tokio::time::timeout(limit, tokio::task::spawn_blocking(|| work(permit))).await {
+            Ok(Ok(result)) => Ok(result),
+            Ok(Err(_)) => {
+                Err(Halt::retry("InternalError", "Weir failed on this input; please report it"))
+            }
+            Err(_) => Err(Halt::retry(
+                "ReconciliationFailed",
+                format!("gave up after {}", weir_api::Duration(limit)),
+            )),
+        }
+    }
+
+    /// The metrics in the OpenMetrics text format.
+    pub fn metrics_text(&self) -> String {
+        self.metrics.to_text()
+    }
+
+    /// Starts no further pass, and returns when those under way have ended and been reported.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+        self.passes_ended.cancel();
+        let writer = self.event_writer.lock().take();
+        if let Some(writer) = writer {
+            let _ = writer.await;
+        }
+    }
+}
