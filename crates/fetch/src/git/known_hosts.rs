@@ -13,15 +13,15 @@ impl HostKeys {
     pub fn find(known_hosts: &str, host: &str, port: u16) -> Self {
         let host = host.to_ascii_lowercase();
         let with_port = format!("[{host}]:{port}");
+        let applies = |hosts: &str| {
+            !hosts.starts_with(['#', '@'])
+                && (names(hosts, &with_port) || port == 22 && names(hosts, &host))
+        };
         let (mut keys, mut revoked) = (Vec::new(), Vec::new());
         for line in known_hosts.trim_start_matches('\u{feff}').lines() {
             match line.split_whitespace().collect::<Vec<_>>()[..] {
                 ["@revoked", _, _, key, ..] => revoked.extend(parse_public_key_base64(key)),
-                [hosts, _, key, ..] if !hosts.starts_with(['#', '@']) => {
-                    if names(hosts, &with_port) || port == 22 && names(hosts, &host) {
-                        keys.extend(parse_public_key_base64(key));
-                    }
-                }
+                [hosts, _, key, ..] if applies(hosts) => keys.extend(parse_public_key_base64(key)),
                 _ => {}
             }
         }
