@@ -137,15 +137,20 @@ impl Assembly {
         Ok(())
     }
 
-    /// As in Flux, a sparse directory is a prefix of text: `app` also keeps `app-old/`.
+    /// As in Flux, a sparse directory is a prefix of text: `app` keeps `app-old`, unlike `app/`.
     fn wants(&self, path: &TreePath, kind: EntryKind) -> bool {
         let is_parent = matches!(kind, EntryKind::Directory | EntryKind::Submodule);
-        let keeps = |sparse: &TreePath| {
-            let below = sparse.as_str().strip_prefix(path.as_str());
-            path.as_str().starts_with(sparse.as_str())
-                || is_parent && below.is_some_and(|below| below.starts_with('/'))
+        let keeps = |(sparse, written): (&TreePath, &String)| {
+            let is_whole = written.ends_with('/') && *sparse != TreePath::root();
+            match path.as_str().strip_prefix(sparse.as_str()) {
+                Some(rest) => !is_whole || rest.is_empty() || rest.starts_with('/'),
+                None => {
+                    let below = sparse.as_str().strip_prefix(path.as_str());
+                    is_parent && below.is_some_and(|below| below.starts_with('/'))
+                }
+            }
         };
-        self.sparse.is_empty() || self.sparse.iter().any(keeps)
+        self.sparse.is_empty() || self.sparse.iter().zip(&self.options.sparse).any(keeps)
     }
 
     fn count_entry(&mut self) -> Result<(), Error> {

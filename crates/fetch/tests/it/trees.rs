@@ -41,7 +41,7 @@ async fn links_are_left_out_and_the_executable_bit_is_kept() {
 #[tokio::test]
 async fn a_sparse_checkout_keeps_the_directories_named() {
     let (_server, repository) = served(GitOptions::default());
-    ["x/keep/b", "x/other/b", "x/k", "y/b"].iter().for_each(|p| repository.write(p, "").unwrap());
+    ["x/keep/b", "x/keeper/b", "x/k", "y/b"].iter().for_each(|p| repository.write(p, "").unwrap());
     repository.commit("More").unwrap();
     let remote = Remote::new(repository.url());
     let sparse = async |directory: &str| {
@@ -49,6 +49,7 @@ async fn a_sparse_checkout_keeps_the_directories_named() {
         fetch_with(&remote, options).await.map(|tree| listing(&tree)).map_err(|e| e.to_string())
     };
     assert_eq!(sparse("./x/keep/").await.unwrap(), "x/keep/b=");
+    assert_eq!(sparse("x/keep").await.unwrap(), "x/keep/b= x/keeper/b=");
     assert!(sparse("absent").await.unwrap_err().contains("is not in the repository"));
     assert!(sparse("../x").await.unwrap_err().contains("outside the source"));
 }
