@@ -1,6 +1,7 @@
 //! `cargo xtask`: chores for working on Weir. Cargo builds this crate apart from the workspace,
 //! so it stays light, and heavier chores are programs of the workspace that it builds and runs.
 
+mod parity;
 mod workspace;
 
 use std::process::{Command, ExitCode};
@@ -9,6 +10,7 @@ use workspace::{Result, cargo, run};
 
 const USAGE: &str = "\
 usage: cargo xtask test [ARGUMENTS FOR cargo test]
+       cargo xtask parity DIR [--weir PATH]
        cargo xtask bench [--flux-bin DIR] [--weir PATH] [--help]";
 
 fn main() -> ExitCode {
@@ -16,6 +18,7 @@ fn main() -> ExitCode {
     let outcome = match arguments.split_first() {
         Some((chore, rest)) if chore == "test" => test(rest),
         Some((chore, rest)) if chore == "bench" => bench(rest),
+        Some((chore, rest)) if chore == "parity" => parity::run(rest),
         _ => {
             eprintln!("{USAGE}");
             return ExitCode::from(2);
