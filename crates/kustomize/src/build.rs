@@ -228,12 +228,14 @@ impl Layer {
     }
 
     fn add_tables(&mut self, more: Arc<Tables>) -> Result<()> {
-        self.tables = Some(match self.tables.take() {
-            Some(old) if !Arc::ptr_eq(&old, &more) => {
-                Arc::unwrap_or_clone(old).merge(Arc::unwrap_or_clone(more))?.into()
-            }
-            _ => more,
-        });
+        // Merging into nothing still drops specs, though none of the built-in ones.
+        let merged = if Arc::ptr_eq(&self.tables(), &more) {
+            more
+        } else {
+            let old = self.tables.take().map(Arc::unwrap_or_clone).unwrap_or_default();
+            old.merge(Arc::unwrap_or_clone(more))?.into()
+        };
+        self.tables = Some(merged);
         Ok(())
     }
 

@@ -23,6 +23,10 @@ pub(crate) fn guarded(mut scalar: Scalar) -> Node {
     scalar.into()
 }
 
+pub(crate) fn is_text(node: &Node) -> bool {
+    node.as_scalar().is_some_and(|scalar| matches!(scalar.tag, Tag::Text | Tag::Open))
+}
+
 pub(crate) fn text(text: impl Into<String>) -> Node {
     guarded(Scalar::tagged(text, Tag::Text))
 }

@@ -28,7 +28,7 @@ pub(crate) fn update(table: &[References], objects: &mut Objects, site: Site<'_>
             continue;
         }
         let updated = objects.edit(*position, site.schemas, |object| {
-            let subject_namespaces = &subject_namespaces(object);
+            let subject_namespaces = &subject_namespaces(object)?;
             fields.iter().try_for_each(|&(to, field)| {
                 let role = role_of(&object.node, field);
                 let search = Search { index: &index, referrer, subject_namespaces, to, role };
@@ -47,11 +47,18 @@ fn outline(object: &Object) -> Object {
 }
 
 /// A RoleBinding can see into the namespaces of its service accounts.
-fn subject_namespaces(object: &Object) -> HashSet<String> {
+fn subject_namespaces(object: &Object) -> Result<HashSet<String>> {
     let subjects = object.node.get("subjects").filter(|_| object.id.gvk.kind == "RoleBinding");
     let accounts = subjects.and_then(Node::as_list).unwrap_or_default().iter();
     let accounts = accounts.filter(|subject| subject.text_at("kind") == "ServiceAccount");
-    accounts.filter_map(|subject| Some(subject.get("namespace")?.text().to_owned())).collect()
+    let namespaces = accounts.filter_map(|subject| subject.get("namespace")).map(|namespace| {
+        if edit::is_text(namespace) {
+            Ok(namespace.text().to_owned())
+        } else {
+            Err(edit::wrong_kind("text", namespace).during("subjects/namespace"))
+        }
+    });
+    namespaces.collect()
 }
 
 /// A `roleRef` says itself whether it means a Role or a ClusterRole.

@@ -7,6 +7,7 @@ use weir_yaml::{Node, Scalar, Tag, Value};
 use crate::build::Site;
 use crate::config::field_spec::{Create, FieldSpec};
 use crate::config::input::{Input, Read};
+use crate::edit::is_text;
 use crate::id::{Gvk, Id, or};
 use crate::objects::Objects;
 use crate::transform::field_path::FieldPath;
@@ -162,10 +163,6 @@ fn dot_indexes(path: &str) -> String {
             _ => part.to_owned(),
         });
     parts.collect::<Vec<_>>().join(".")
-}
-
-fn is_text(node: &Node) -> bool {
-    node.as_scalar().is_some_and(|scalar| matches!(scalar.tag, Tag::Text | Tag::Open))
 }
 
 fn expand_scalar(node: &mut Node, values: &HashMap<&str, Scalar>, site: Site<'_>) -> Result<()> {

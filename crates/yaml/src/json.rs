@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Number, Value as Json};
 
-use crate::quote::string_style;
+use crate::quote::{possible_style, string_style};
 use crate::scalar::{Meaning, meaning};
 use crate::{Dialect, Error, Map, Node, Problem, Scalar, Style, Tag, Value, format_float};
 
@@ -26,6 +26,12 @@ impl Node {
                 if in_flow == Some(true) && (text.is_empty() || text.contains(':')) =>
             {
                 Ok(Json::String(text.clone()))
+            }
+            Value::Scalar(Scalar { text, style: Style::Folded, .. })
+                if in_flow == Some(false)
+                    && possible_style(text, Style::Folded) == Style::Folded =>
+            {
+                Ok(Json::String(refold(text)))
             }
             Value::Scalar(scalar) => scalar.to_json().map_err(|problem| problem.at(self.line)),
             Value::List(list) => {
@@ -113,6 +119,25 @@ impl Scalar {
         let bytes = bytes.map_err(|_| Problem::WrongTag(Tag::Binary))?;
         Ok(Json::String(String::from_utf8_lossy(&bytes).into_owned()))
     }
+}
+
+/// What is left of a `>` scalar once Go has written it and read it again. Go doubles the break
+/// after a line that is not indented, but decides by the first line, and ignores the next one.
+fn refold(text: &str) -> String {
+    let doubles = !text.trim_start_matches('\n').starts_with(' ');
+    let folds = |line: &str| !line.is_empty() && !line.starts_with(' ');
+    let mut result = String::with_capacity(text.len());
+    let mut rest = text;
+    while let Some((line, after)) = rest.split_once('\n') {
+        rest = after.trim_start_matches('\n');
+        let breaks = after.len() - rest.len() + 1;
+        let clipped = rest.is_empty() && breaks == 1;
+        let written = breaks + usize::from(doubles && folds(line) && !clipped);
+        let read = written - usize::from(folds(line) && folds(rest));
+        result.push_str(line);
+        result.push_str(&if read == 0 { " ".to_owned() } else { "\n".repeat(read) });
+    }
+    result + rest
 }
 
 /// Go writes a whole float without a point, so it is read back as an integer.

@@ -7,6 +7,7 @@ mod node;
 mod order;
 mod parse;
 mod quote;
+mod repair;
 mod rewrite;
 mod scalar;
 mod timestamp;

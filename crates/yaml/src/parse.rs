@@ -1,29 +1,38 @@
 //! From text to trees, with aliases and merge keys resolved within budgets.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StructureStyle};
 
+use crate::repair::repair;
 use crate::scalar::meaning;
 use crate::{Dialect, Entry, Error, List, Map, Node, Problem, Scalar, Style, Tag, Value};
 use crate::{MAX_ALIAS_BYTES, MAX_DEPTH};
 
+/// Each repair reads the text again, so their number is bounded by its size.
+const MOST_REREAD_BYTES: usize = 32 << 20;
+
 /// Reads every document that is not empty. The first line of `text` is numbered `first_line`.
 pub fn parse(text: &str, dialect: Dialect, first_line: u32) -> Result<Vec<Node>, Error> {
-    let options = granit_parser::options! {
-        emit_comments: false,
-        block_scalar_eof_without_line_feed: true,
-        block_scalar_indent_at_least_one: true,
-        flow_nesting_limit: MAX_DEPTH,
-        block_nesting_limit: MAX_DEPTH,
-    };
     let number = |line: usize| first_line.saturating_add(line.saturating_sub(1) as u32);
-    let mut composer = Composer::new(dialect);
-    for event in Parser::new_from_str_with_options(text, options) {
-        let (event, span) = event.map_err(|e| syntax(&e).at(number(e.marker().line())))?;
-        composer.take(event, number(span.start.line()))?;
+    let mut text = Cow::Borrowed(text);
+    let mut reread = 0;
+    loop {
+        let mut composer = Composer::new(dialect);
+        let Some(error) = composer.read(&text, number)? else {
+            return Ok(composer
+                .finished
+                .into_iter()
+                .filter(|document| !document.is_null())
+                .collect());
+        };
+        reread += text.len();
+        match repair(&text, &error).filter(|_| reread <= MOST_REREAD_BYTES) {
+            Some(repaired) => text = repaired.into(),
+            None => return Err(syntax(&error).at(number(error.marker().line()))),
+        }
     }
-    Ok(composer.finished.into_iter().filter(|document| !document.is_null()).collect())
 }
 
 fn syntax(error: &ScanError) -> Problem {
@@ -54,6 +63,36 @@ struct Composer {
 impl Composer {
     fn new(dialect: Dialect) -> Self {
         Self { dialect, finished: Vec::new(), open: Vec::new(), anchors: HashMap::new(), copied: 0 }
+    }
+
+    /// Reads up to the end, or up to the syntax error that it returns.
+    fn read(
+        &mut self,
+        text: &str,
+        number: impl Fn(usize) -> u32,
+    ) -> Result<Option<ScanError>, Error> {
+        let options = granit_parser::options! {
+            emit_comments: false,
+            block_scalar_eof_without_line_feed: true,
+            block_scalar_indent_at_least_one: true,
+            flow_nesting_limit: MAX_DEPTH,
+            block_nesting_limit: MAX_DEPTH,
+        };
+        for event in Parser::new_from_str_with_options(text, options) {
+            let (mut event, span) = match event {
+                Ok(event) => event,
+                Err(error) => return Ok(Some(error)),
+            };
+            // The parser spells a blank value as `~`, and kustomize treats the two differently.
+            if let Event::Scalar { value, .. } = &mut event
+                && value == "~"
+                && !span.slice(text).is_some_and(|written| written.contains('~'))
+            {
+                *value = Cow::Borrowed("");
+            }
+            self.take(event, number(span.start.line()))?;
+        }
+        Ok(None)
     }
 
     fn take(&mut self, event: Event<'_>, line: u32) -> Result<(), Error> {
@@ -88,6 +127,7 @@ impl Composer {
             ScalarStyle::Folded { .. } => Style::Folded,
             _ => Style::Plain,
         };
+        let tag = tag.filter(|tag| tag.original() != "!");
         let written = tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:"));
         let tag = match written.as_ref().map(Option::as_deref) {
             None if style == Style::Plain => meaning(&text, self.dialect).tag(),

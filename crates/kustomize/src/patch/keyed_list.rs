@@ -58,15 +58,17 @@ impl<'a> Merger<'a> {
         }
         let all: Vec<&str> = keys.iter().map(String::as_str).collect();
         let used = |key: &&str| patch.iter().chain(&list.items).any(|i| !i.text_at(key).is_empty());
-        let keys =
-            Some(all.iter().copied().filter(used).collect::<Vec<_>>()).filter(|k| !k.is_empty());
-        let lists = Lists { merger: self, keys: keys.unwrap_or(all), patch, side, shape };
+        let mut keys: Vec<_> = all.iter().copied().filter(used).collect();
+        if keys.is_empty() {
+            keys.clone_from(&all);
+        }
+        let lists = Lists { merger: self, keys, patch, side, shape };
         let items = std::mem::take(&mut list.items);
         list.items = match (lists.index(&items), lists.index(patch)) {
             (Some(in_object), Some(in_patch)) => {
                 lists.merge_regular(items, &in_object, &in_patch)?
             }
-            _ => lists.merge_irregular(items)?,
+            _ => lists.merge_irregular(items, &all)?,
         };
         Ok(())
     }
@@ -100,12 +102,9 @@ impl Lists<'_, '_> {
         (complete && index.len() == items.len()).then_some(index)
     }
 
-    /// Merges into an item of the object, and says whether it stays. Kustomize works out the result
-    /// of an item's `$patch: replace`, and then keeps the old item all the same.
-    fn merge_item(&self, item: &mut Node, patch: Option<&Node>) -> Result<bool> {
+    fn merge_item(&self, item: &mut Node, patch: Option<&Node>) -> Result<Outcome> {
         let unpatched = if let Side::Itself = self.side { Side::Itself } else { Side::Nothing };
-        let outcome = self.merger.merge(item, patch.map_or(unpatched, Side::Patch), self.shape)?;
-        Ok(!matches!(outcome, Outcome::Remove))
+        self.merger.merge(item, patch.map_or(unpatched, Side::Patch), self.shape)
     }
 
     fn new_item(&self, patch: &Node) -> Result<Option<Node>> {
@@ -131,7 +130,10 @@ impl Lists<'_, '_> {
         let mut back = Vec::new();
         for mut item in items {
             let position = in_patch.get(&identity(&item, &self.keys)).copied();
-            if self.merge_item(&mut item, position.map(|position| &self.patch[position]))? {
+            let outcome =
+                self.merge_item(&mut item, position.map(|position| &self.patch[position]))?;
+            // Kustomize works out an item's `$patch: replace`, and then keeps the old item.
+            if !matches!(outcome, Outcome::Remove) {
                 match position {
                     Some(position) if self.keys.len() == 1 => front[position] = Some(item),
                     _ => back.push(item),
@@ -141,9 +143,14 @@ impl Lists<'_, '_> {
         Ok(front.into_iter().flatten().chain(back).collect())
     }
 
-    fn merge_irregular(&self, mut items: Vec<Node>) -> Result<Vec<Node>> {
+    fn merge_irregular(&self, mut items: Vec<Node>, all_keys: &[&str]) -> Result<Vec<Node>> {
+        // These rules compare every item with every other.
+        let count = items.len() + self.patch.len();
+        self.merger.budget.spend(count.saturating_mul(count))?;
         let mut merged = Vec::new();
-        for values in self.identities(&items) {
+        for values in self.identities(&items, all_keys) {
+            let used = all_keys.iter().zip(values).filter(|(key, _)| self.keys.contains(key));
+            let values: Identity = used.map(|(_, value)| value).collect();
             match self.merge_identity(&mut items, &values)? {
                 Some(item) => put(&mut merged, &self.keys, &values, item),
                 None => items.retain(|item| !item.is_empty() && !fits(item, &self.keys, &values)),
@@ -156,11 +163,11 @@ impl Lists<'_, '_> {
     }
 
     /// Each identity in either list. One that lacks a key borrows it from one that agrees otherwise.
-    fn identities(&self, items: &[Node]) -> Vec<Identity> {
+    fn identities(&self, items: &[Node], keys: &[&str]) -> Vec<Identity> {
         let mut seen = HashSet::new();
-        let all = self.patch.iter().chain(items).map(|item| identity(item, &self.keys));
+        let all = self.patch.iter().chain(items).map(|item| identity(item, keys));
         let mut identities: Vec<_> = all.filter(|values| seen.insert(values.clone())).collect();
-        let count = if self.keys.len() > 1 { identities.len() } else { 0 };
+        let count = if keys.len() > 1 { identities.len() } else { 0 };
         for first in 0..count {
             let own = identities[first].clone();
             for second in 0..count {
@@ -184,7 +191,11 @@ impl Lists<'_, '_> {
         let (keys, values): (Vec<&str>, Identity) = given.map(|(k, v)| (*k, v.clone())).unzip();
         let patch = self.patch.iter().find(|item| has(item, &keys, &values));
         match (items.iter_mut().find(|item| has(item, &keys, &values)), patch) {
-            (Some(item), _) => Ok(self.merge_item(item, patch)?.then(|| item.clone())),
+            (Some(item), _) => Ok(match self.merge_item(item, patch)? {
+                Outcome::Keep => Some(item.clone()),
+                Outcome::Replace(new) => Some(new),
+                Outcome::Remove => None,
+            }),
             (None, Some(patch)) => self.new_item(patch),
             (None, None) => Ok(None),
         }

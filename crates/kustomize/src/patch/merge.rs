@@ -3,6 +3,7 @@
 
 use weir_yaml::{Map, Node, Value};
 
+use crate::budget::Budget;
 use crate::config::schema::{Schemas, Shape};
 use crate::{Error, Location, Result, edit};
 
@@ -33,17 +34,17 @@ enum Directive {
 #[derive(Clone, Copy)]
 pub(super) struct Merger<'a> {
     pub schemas: &'a Schemas,
+    pub budget: &'a Budget,
     /// Where the patch is.
     pub file: &'a Location,
 }
 
 impl<'a> Merger<'a> {
-    /// Leaves null if the patch deletes the object.
+    /// Leaves null if the patch deletes the object. As in kustomize, `$patch: replace` on a whole
+    /// object changes nothing.
     pub(super) fn patch(self, object: &mut Node, patch: &Node) -> Result<()> {
-        match self.merge(object, Side::Patch(patch), None)? {
-            Outcome::Keep => {}
-            Outcome::Remove => *object = Node::default(),
-            Outcome::Replace(new) => *object = new,
+        if let Outcome::Remove = self.merge(object, Side::Patch(patch), None)? {
+            *object = Node::default();
         }
         Ok(())
     }

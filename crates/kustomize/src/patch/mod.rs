@@ -57,7 +57,7 @@ impl PatchEntry {
 
     /// Applies an entry of `patches`, which may hold either kind of patch.
     pub(crate) fn apply(&self, objects: &mut Objects, site: Site<'_>) -> Result<()> {
-        let applied = self.source(site).and_then(|source| {
+        let applied = self.source(site, true).and_then(|source| {
             if let Some(operations) = Operations::read(&source)? {
                 return self.apply_operations(&operations, objects, site, true);
             }
@@ -73,7 +73,7 @@ impl PatchEntry {
 
     /// Applies an entry of `patchesJson6902`. References do not follow a name that it changes.
     pub(crate) fn apply_json(&self, objects: &mut Objects, site: Site<'_>) -> Result<()> {
-        let applied = self.source(site).and_then(|source| {
+        let applied = self.source(site, false).and_then(|source| {
             if self.target.as_ref().is_none_or(|target| target.name.is_empty()) {
                 return Err(Error::new("this patch needs a target with a name"));
             }
@@ -84,10 +84,11 @@ impl PatchEntry {
         applied.map_err(|error| error.at(&self.location))
     }
 
-    fn source(&self, site: Site<'_>) -> Result<Source> {
+    fn source(&self, site: Site<'_>, trimmed: bool) -> Result<Source> {
         let text = self.text.value.trim();
         match (self.path.value.is_empty(), text.is_empty()) {
             (false, true) => site.place.load(&self.path),
+            (true, false) if !trimmed => Ok(Source::inline(&self.text)),
             (true, false) => {
                 let skipped = self.text.value.chars().take_while(|c| c.is_whitespace());
                 let line = self.text.location.line + skipped.filter(|c| *c == '\n').count() as u32;
@@ -170,7 +171,7 @@ impl PatchEntry {
             if self.allow_name_change || self.allow_kind_change {
                 object.remember_name();
             }
-            Merger { schemas: site.schemas, file: &patch.location }
+            Merger { schemas: site.schemas, budget: site.budget(), file: &patch.location }
                 .patch(&mut object.node, &patch.node)?;
             if object.node.is_empty() {
                 return Ok(());
