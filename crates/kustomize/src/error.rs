@@ -52,7 +52,9 @@ impl Error {
 
     /// Gives the error a location, unless it has a closer one already.
     pub fn at(mut self, location: &Location) -> Self {
-        self.location.get_or_insert_with(|| location.clone());
+        if self.location.is_none() && !location.file.is_empty() {
+            self.location = Some(location.clone());
+        }
         self
     }
 

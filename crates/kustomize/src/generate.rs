@@ -108,6 +108,8 @@ impl Generator {
             site.budget().spend(node.weight())?;
             let mut object = Object::new(node, self.location.clone(), site.schemas);
             object.mark();
+            object.history.behavior =
+                Some(if self.behavior == "create" { "create" } else { "unspecified" });
             object.history.needs_hash = !self.options.disable_hash && !shared.disable_hash;
             if let Some(origin) = origin {
                 object.annotate(ORIGIN, origin);

@@ -11,10 +11,12 @@ use crate::load::Source;
 use crate::provenance::Provenance;
 use crate::{Error, Location, Result, edit};
 
+pub(crate) const INTERNAL: &str = "internal.config.kubernetes.io/";
+
 /// Kustomize keeps an object's history in its annotations. So a JSON patch finds annotations on
 /// an object that was written without any, and a patch that wipes them wipes the history.
 /// Weir keeps the history apart, and this annotation stands in for it.
-pub(crate) const HISTORY_MARK: &str = "internal.config.kubernetes.io/previousNames";
+pub(crate) const HISTORY_MARK: &str = "internal.config.kubernetes.io/id";
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Object {
@@ -35,6 +37,8 @@ pub(crate) struct History {
     pub prefixes: Vec<String>,
     pub suffixes: Vec<String>,
     pub needs_hash: bool,
+    /// Whether a generator made the object, and its `behavior`.
+    pub behavior: Option<&'static str>,
 }
 
 impl Object {
@@ -90,14 +94,36 @@ impl Object {
     /// Keeps the present name, so that patches and references still find the object by it.
     pub(crate) fn remember_name(&mut self) {
         let Alias { kind, name, scope } = self.id.alias();
-        if self.former().last() != Some(self.id.alias()) {
-            self.history.former.push([kind, name, scope].map(str::to_owned));
-        }
+        self.history.former.push([kind, name, scope].map(str::to_owned));
         self.mark();
     }
 
     pub(crate) fn mark(&mut self) {
         self.annotate(HISTORY_MARK, String::new());
+    }
+
+    /// The tree with the history in its annotations, which a replacement that copies them takes too.
+    pub(crate) fn with_history(&self) -> Node {
+        let History { former, prefixes, suffixes, needs_hash, behavior } = &self.history;
+        let column = |at: usize| former.iter().map(|id| &*id[at]).collect::<Vec<_>>().join(",");
+        let mut copy = self.clone();
+        let annotations =
+            copy.node.get_mut("metadata").and_then(|meta| meta.get_mut("annotations"));
+        annotations.and_then(Node::as_map_mut).and_then(|map| map.remove(HISTORY_MARK));
+        for (name, value) in [
+            ("previousKinds", column(0)),
+            ("previousNames", column(1)),
+            ("previousNamespaces", column(2)),
+            ("prefixes", prefixes.join(",")),
+            ("suffixes", suffixes.join(",")),
+            ("needsHashSuffix", if *needs_hash { "enabled" } else { "" }.to_owned()),
+            ("generatorBehavior", behavior.unwrap_or_default().to_owned()),
+        ] {
+            if !value.is_empty() {
+                copy.annotate(&format!("{INTERNAL}{name}"), value);
+            }
+        }
+        copy.node
     }
 
     pub(crate) fn metadata(&self, field: &str) -> Option<&Node> {

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 
 use crate::config::schema::Schemas;
 use crate::error::nearest;
-use crate::id::Id;
+use crate::id::{Id, or};
 use crate::object::{HISTORY_MARK, History, Object};
 use crate::{Error, Result};
 
@@ -42,14 +42,20 @@ impl Objects {
         self.slots.into_iter().filter(|object| !object.node.is_empty())
     }
 
-    /// The objects that have or had this name, in order; in this scope if one is given.
-    pub(crate) fn named(&self, name: &str, scope: Option<&str>) -> Vec<(usize, &Object)> {
-        let mut positions = self.index.get(&self.key(name, scope)).cloned().unwrap_or_default();
+    /// At least the objects that have had this name, and at some time this namespace, in order.
+    pub(crate) fn candidates(&self, name: &str, namespace: Option<&str>) -> Vec<usize> {
+        let mut positions = self.index.get(&self.key(name, namespace)).cloned().unwrap_or_default();
+        positions.retain(|position| !self.slots[*position].node.is_empty());
         positions.sort_unstable();
         positions.dedup();
+        positions
+    }
+
+    /// The objects that have or had this name, in order; in this scope if one is given.
+    pub(crate) fn named(&self, name: &str, scope: Option<&str>) -> Vec<(usize, &Object)> {
+        let positions = self.candidates(name, scope);
         let had_it = |object: &Object| {
-            !object.node.is_empty()
-                && object.aliases().any(|a| a.name == name && scope.is_none_or(|s| s == a.scope))
+            object.aliases().any(|a| a.name == name && scope.is_none_or(|s| s == a.scope))
         };
         positions.into_iter().map(|at| (at, &self.slots[at])).filter(|(_, o)| had_it(o)).collect()
     }
@@ -143,9 +149,18 @@ impl Objects {
     }
 
     fn register(&mut self, position: usize) {
-        let aliases = self.slots[position].aliases();
-        let keys = aliases.flat_map(|a| [self.key(a.name, None), self.key(a.name, Some(a.scope))]);
-        for key in keys.collect::<Vec<_>>() {
+        let object = &self.slots[position];
+        let (first, now) = (object.original(), object.id.alias());
+        let written = or(&object.id.namespace, "default");
+        // A target may pair the first name with the present namespace, or the other way round.
+        let crossed = [(first.name, now.scope), (now.name, first.scope), (now.name, written)];
+        let pairs = object.aliases().map(|alias| (alias.name, alias.scope)).chain(crossed);
+        let mut pairs: Vec<_> =
+            pairs.flat_map(|(name, scope)| [(name, None), (name, Some(scope))]).collect();
+        pairs.sort_unstable();
+        pairs.dedup();
+        let keys: Vec<_> = pairs.into_iter().map(|(name, scope)| self.key(name, scope)).collect();
+        for key in keys {
             let positions = self.index.entry(key).or_default();
             if positions.last() != Some(&position) {
                 positions.push(position);

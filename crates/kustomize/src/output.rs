@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::config::input::{Input, Read};
 use crate::id::{Id, or};
-use crate::object::{self, Object};
+use crate::object::{self, INTERNAL, Object};
 use crate::provenance::{ORIGIN, TRANSFORMATIONS};
 use crate::{Error, Kustomization, Location, Result};
 
@@ -109,7 +109,7 @@ pub(crate) fn finish(mut object: Object, root: &Kustomization) -> Result<Built> 
         ORIGIN => root.asks_for("originAnnotations"),
         TRANSFORMATIONS => root.asks_for("transformerAnnotations"),
         "config.kubernetes.io/path" | "config.kubernetes.io/index" | "config.k8s.io/id" => false,
-        _ => (key.strip_prefix("internal.config.kubernetes.io/"))
+        _ => (key.strip_prefix(INTERNAL))
             .is_none_or(|name| !INTERNAL_ANNOTATIONS.split(' ').any(|internal| internal == name)),
     });
     match object.node.to_json_rewritten() {

@@ -68,10 +68,13 @@ fn role_of(node: &Node, field: &FieldSpec) -> Option<Gvk> {
     Some(Gvk { group: group.to_owned(), ..Gvk::new("", kind) })
 }
 
+/// An object and its place in the order.
+type Numbered<'a> = (usize, &'a Object);
+
 #[derive(Default)]
 struct Index<'a> {
     /// By a former name, alone and with the first and the present scope.
-    renamed: HashMap<(&'a str, Option<&'a str>), Vec<(usize, &'a Object)>>,
+    renamed: HashMap<(&'a str, Option<&'a str>), Vec<Numbered<'a>>>,
     /// From a first scope to the scopes where such objects are now.
     moves: HashMap<&'a str, HashSet<&'a str>>,
 }

@@ -162,7 +162,7 @@ impl Target {
     /// At least the objects that have had a matching name.
     pub(crate) fn candidates(&self, objects: &Objects) -> Vec<usize> {
         match self.name.literal() {
-            Some(name) => objects.named(name, None).into_iter().map(|(at, _)| at).collect(),
+            Some(name) => objects.candidates(name, self.namespace.literal()),
             None => objects.positions(),
         }
     }

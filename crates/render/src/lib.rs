@@ -48,7 +48,7 @@ pub struct RenderedObject {
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{cause}")]
 pub struct Error {
-    cause: Cause,
+    cause: Box<Cause>,
     reads: Reads,
 }
 
@@ -63,7 +63,7 @@ enum Cause {
 impl Error {
     /// Whether `spec.path` does not exist.
     pub fn is_missing_path(&self) -> bool {
-        matches!(self.cause, Cause::MissingPath(_))
+        matches!(*self.cause, Cause::MissingPath(_))
     }
 
     /// What was read up to the failure.
@@ -79,7 +79,7 @@ pub fn render(request: &Request<'_>) -> Result<Rendered, Error> {
     let reads = recorder.finish();
     match outcome {
         Ok((objects, digest)) => Ok(Rendered { objects, digest, reads }),
-        Err(cause) => Err(Error { cause, reads }),
+        Err(cause) => Err(Error { cause: Box::new(cause), reads }),
     }
 }
 
@@ -135,7 +135,9 @@ pub struct Target(weir_kustomize::Target);
 impl Target {
     pub fn new(selector: &Selector) -> Result<Self, Error> {
         let target = weir_kustomize::Target::new(&root::selector(selector));
-        target.map(Self).map_err(|error| Error { cause: error.into(), reads: Reads::default() })
+        target
+            .map(Self)
+            .map_err(|error| Error { cause: Box::new(error.into()), reads: Reads::default() })
     }
 
     pub fn matches(&self, object: &Value) -> bool {

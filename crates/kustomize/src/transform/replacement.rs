@@ -154,10 +154,12 @@ impl SourceField {
     }
 
     fn value(&self, objects: &Objects) -> Result<Node> {
-        let mut found = match self.id.name.as_str() {
-            "" => objects.iter().collect(),
-            name => objects.named(name, None),
+        let namespace = Some(self.id.namespace.as_str()).filter(|namespace| !namespace.is_empty());
+        let positions = match self.id.name.as_str() {
+            "" => objects.positions(),
+            name => objects.candidates(name, namespace),
         };
+        let mut found: Vec<_> = positions.into_iter().map(|at| (at, objects.get(at))).collect();
         found.retain(|(_, object)| self.names(object));
         let object = match found[..] {
             [(_, object)] => object,
@@ -172,7 +174,11 @@ impl SourceField {
             }
         };
         let path = or(&self.path, DEFAULT_PATH);
-        let node = FieldPath::split(path, '.')?.get(&object.node).filter(|node| !node.is_empty());
+        let annotated =
+            matches!(path, "metadata" | "metadata.annotations").then(|| object.with_history());
+        let node = FieldPath::split(path, '.')?
+            .get(annotated.as_ref().unwrap_or(&object.node))
+            .filter(|node| !node.is_empty());
         let mut value =
             node.ok_or_else(|| Error::new(format!("{} has no {path}", object.id)))?.clone();
         let Options { delimiter, index, .. } = &self.options;
