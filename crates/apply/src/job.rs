@@ -1,0 +1,86 @@
+//! The engine, and one owner's use of it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use weir_api::{Kind, ObjectId};
+use weir_cluster::{Client, Permits, Resource};
+use weir_plan::Owner;
+use weir_plan::health::Rules;
+use weir_plan::managers::FieldManager;
+
+use crate::observer::{Hint, Observer};
+
+/// Shared by all owners of one kind.
+pub struct Engine {
+    /// Acts as the controller. It only ever reads.
+    pub(crate) client: Client,
+    pub(crate) observer: Observer,
+    pub(crate) manager: FieldManager,
+    /// Bounds how many owners write at once, so that each finishes soon after it starts.
+    pub(crate) slots: Permits,
+    pub(crate) custom_stage: Vec<(String, String)>,
+}
+
+impl Engine {
+    /// `custom_stage` holds groups and kinds to apply before the rest. `hint` is told of changes
+    /// to the objects that owners of this kind have applied.
+    pub fn new(
+        client: &Client,
+        owners: Kind,
+        manager: FieldManager,
+        concurrent: usize,
+        custom_stage: Vec<(String, String)>,
+        hint: impl Fn(Hint<'_>) + Send + Sync + 'static,
+    ) -> Self {
+        let observer = Observer::new(client, owners, Arc::new(hint));
+        Self {
+            client: client.clone(),
+            observer,
+            manager,
+            slots: Permits::new(concurrent),
+            custom_stage,
+        }
+    }
+}
+
+/// What other owners want.
+pub trait Claims: Sync {
+    /// Whether this rival still wants the object, and may write it.
+    fn keeps<'a>(
+        &'a self,
+        rival: &'a Owner,
+        resource: &'a Resource,
+        id: &'a ObjectId,
+    ) -> BoxFuture<'a, bool>;
+
+    /// Which of these objects are moving to another owner.
+    fn survey<'a>(&'a self, objects: &'a [(Arc<Resource>, ObjectId)]) -> BoxFuture<'a, Survey>;
+}
+
+#[derive(Debug, Default)]
+pub struct Survey {
+    pub wanted_by: HashMap<ObjectId, Owner>,
+    /// Why the answer may be incomplete.
+    pub doubt: Option<String>,
+}
+
+/// One pass of one owner.
+pub struct Job<'a> {
+    pub engine: &'a Engine,
+    /// Acts as the tenant. Every read and write of the owner's objects goes through it.
+    pub client: Client,
+    pub owner: Owner,
+    pub claims: &'a dyn Claims,
+    pub health: &'a Rules,
+    /// Recreates objects whose immutable fields change.
+    pub force: bool,
+    /// Undoes edits and looks at health afresh. Otherwise edits are only reported.
+    pub repair: bool,
+    /// Undoes edits at once, repairing or not.
+    pub undoes_edits_at_once: bool,
+    /// For each stage of applying.
+    pub timeout: Duration,
+}
