@@ -15,7 +15,9 @@ pub use condition::{Condition, Conditions, Truth};
 pub use crd::crds;
 pub use duration::Duration;
 pub use id::{BadId, ObjectId, split_api_version};
-pub use object::{Common, Kind, LocalReference, Metadata, Object, Spec, Status, to_json};
+pub use object::{
+    Common, Kind, LocalReference, Metadata, Object, OwnerReference, Spec, Status, to_json,
+};
 
 /// The present moment, to the second, as Kubernetes stores times.
 pub fn now() -> String {

@@ -31,10 +31,10 @@ pub enum Error {
 }
 
 /// An expression that gives true or false.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Condition {
     text: String,
-    program: Program,
+    program: Arc<Program>,
 }
 
 impl Condition {
@@ -44,7 +44,7 @@ impl Condition {
         }
         let text = text.trim().to_owned();
         match ENV.compile(&text) {
-            Ok(program) => Ok(Self { text, program }),
+            Ok(program) => Ok(Self { text, program: Arc::new(program) }),
             Err(cause) => Err(Error::Syntax { text, cause: cause.to_string() }),
         }
     }

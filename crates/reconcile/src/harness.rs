@@ -136,6 +136,7 @@ impl<R: Reconciler> Controller<R> {
             runtime: self.runtime.clone(),
             is_due: true,
             is_requested: false,
+            input_changed: true,
             names: Names { controller: R::CONTROLLER, manager: R::MANAGER },
             store: self.store.clone(),
             follows: Follows::new(self.runtime.hub.clone(), alarm),
@@ -263,6 +264,7 @@ impl<R: Reconciler> Task<R> {
         pass.redactor = Default::default();
         pass.details.clear();
         pass.again = None;
+        pass.input_changed = input_changed;
         pass.object = object;
     }
 

@@ -4,6 +4,8 @@
 //! [`Halt`]. The harness does the rest: waking, suspension, finalizers, manual requests, the
 //! `Ready`, `Reconciling` and `Stalled` conditions, events, metrics and panics.
 
+mod config;
+mod cycle;
 mod events;
 mod harness;
 mod hub;
@@ -11,15 +13,19 @@ pub mod lease;
 mod metrics;
 mod outcome;
 mod pass;
+mod recent;
 mod redact;
 mod runtime;
 mod schedule;
 mod store;
 
+pub use config::{ConfigKind, Entries};
+pub use cycle::find_cycle;
 pub use events::Severity;
 pub use harness::{Reconciler, Shard, run};
 pub use hub::{Hub, Interest};
 pub use outcome::{Halt, Success};
 pub use pass::Pass;
+pub use recent::Recent;
 pub use runtime::{Runtime, Settings};
 pub use store::{Store, Stored};

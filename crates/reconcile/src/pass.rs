@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::Instant;
 use weir_api::{Object, ObjectId, Spec, Status, Truth};
 use weir_cluster::{Client, Error, Patch, Resource};
@@ -11,7 +11,7 @@ use weir_cluster::{Client, Error, Patch, Resource};
 use crate::events::{Event, Severity};
 use crate::hub::{Follows, Interest};
 use crate::redact::Redactor;
-use crate::{Halt, Runtime, Store};
+use crate::{ConfigKind, Entries, Halt, Runtime, Store};
 
 pub(crate) const READY: &str = "Ready";
 pub(crate) const RECONCILING: &str = "Reconciling";
@@ -35,11 +35,13 @@ pub struct Pass<S: Spec> {
     pub is_due: bool,
     /// A user has asked, so no cache may be trusted.
     pub is_requested: bool,
+    /// Something that the result is made from has changed since the last pass.
+    pub input_changed: bool,
     pub(crate) names: Names,
     pub(crate) store: Arc<Store<Object<S>>>,
     pub(crate) follows: Follows,
     /// Referenced objects, kept until an input changes.
-    pub(crate) read: HashMap<ObjectId, Option<Arc<Value>>>,
+    pub(crate) read: HashMap<ObjectId, Option<Arc<Entries>>>,
     pub(crate) redactor: Redactor,
     pub(crate) details: BTreeMap<&'static str, String>,
     pub(crate) again: Option<Instant>,
@@ -67,21 +69,22 @@ impl<S: Spec> Pass<S> {
         live
     }
 
-    /// Reads, as the controller, a Secret or a ConfigMap that the object refers to, and follows it.
+    /// Reads, as the controller, a Secret or a ConfigMap in the object's namespace, and follows it.
     pub async fn read(
         &mut self,
-        resource: &Resource,
+        kind: ConfigKind,
         name: &str,
-    ) -> Result<Option<Arc<Value>>, Error> {
+    ) -> Result<Option<Arc<Entries>>, Error> {
+        let resource = kind.resource();
         let id = resource.id(self.namespace(), name);
-        if self.watch(resource, &id, Interest::Input).await
+        if self.watch(&resource, &id, Interest::Input).await
             && let Some(known) = self.read.get(&id)
         {
             return Ok(known.clone());
         }
-        let object = self.client.get(resource, &id.namespace, name).await?.map(Arc::new);
-        self.read.insert(id, object.clone());
-        Ok(object)
+        let entries = kind.read(&self.client, &id.namespace, name).await?.map(Arc::new);
+        self.read.insert(id, entries.clone());
+        Ok(entries)
     }
 
     /// Runs another pass by then, whatever the outcome.

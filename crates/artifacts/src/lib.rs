@@ -1,0 +1,76 @@
+//! Artifacts: stored on disk, served over HTTP as Flux serves them, and read back as trees.
+//! Reading one in process is a cache hit on that HTTP interface.
+
+mod load;
+mod serve;
+mod storage;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use weir_api::ObjectId;
+use weir_fetch::Fetcher;
+use weir_reconcile::{Hub, Recent};
+use weir_tree::{Limits, Tree};
+
+/// A tree stays in memory this long: enough for every consumer of a new revision to read it.
+const TREE_KEPT: Duration = Duration::from_secs(15);
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub folder: PathBuf,
+    /// The host and port under which others reach the folder.
+    pub advertised: String,
+    /// How many artifacts of each source are kept.
+    pub records: usize,
+    /// How long older ones stay, for downloads that are under way.
+    pub ttl: Duration,
+    pub limits: Limits,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the artifact for {0} is not in storage; its source must fetch it again")]
+    NotStored(String),
+    #[error("the artifact does not have the digest {0}")]
+    WrongDigest(String),
+    #[error("cannot use the artifact: {0}")]
+    Fetch(#[from] weir_fetch::Error),
+    #[error("cannot use the storage folder: {0}")]
+    Storage(#[from] std::io::Error),
+}
+
+pub struct Artifacts {
+    settings: Settings,
+    fetcher: Arc<Fetcher>,
+    hub: Arc<Hub>,
+    /// By URL and digest.
+    trees: Recent<(String, String), Arc<Tree>>,
+}
+
+impl Artifacts {
+    pub fn new(settings: Settings, fetcher: Arc<Fetcher>, hub: Arc<Hub>) -> Arc<Self> {
+        Arc::new(Self { settings, fetcher, hub, trees: Recent::new(TREE_KEPT) })
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.settings.limits
+    }
+
+    /// Where the artifact at this path is served.
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}/{path}", self.settings.advertised)
+    }
+
+    /// What to follow to be woken when the artifact at this URL is stored.
+    pub fn topic(url: &str) -> ObjectId {
+        ObjectId::new("weir.dev", "Artifact", "", url)
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::other)?
+}

@@ -1,0 +1,101 @@
+//! Writing artifacts to the storage folder, and collecting old ones.
+
+use std::fs;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use weir_api::ObjectId;
+use weir_api::source::Artifact;
+use weir_tree::{Tree, TreePath};
+
+use crate::load::digest_of;
+use crate::{Artifacts, Error, Settings, blocking};
+
+impl Artifacts {
+    /// Packs the tree as `<kind>/<namespace>/<name>/<stem>.tar.gz`.
+    pub async fn store(
+        &self,
+        source: &ObjectId,
+        stem: &str,
+        revision: &str,
+        tree: Arc<Tree>,
+    ) -> Result<Artifact, Error> {
+        let path = format!("{}/{stem}.tar.gz", folder_of(source));
+        let (file, packed) = (self.file(&path)?, tree.clone());
+        let (digest, size) = blocking(move || Ok(write(&file, &packed)?)).await?;
+        let url = self.url(&path);
+        self.trees.get((url.clone(), digest.clone()), async { Ok::<_, Error>(tree) }).await?;
+        self.hub.changed(&Self::topic(&url));
+        let (revision, last_update_time) = (revision.to_owned(), weir_api::now());
+        Ok(Artifact {
+            path,
+            url,
+            revision,
+            digest,
+            last_update_time,
+            size: size.try_into().ok(),
+            ..Artifact::default()
+        })
+    }
+
+    /// Whether the artifact's file is here and whole.
+    pub async fn holds(&self, artifact: &Artifact) -> bool {
+        let (file, digest) = (self.file(&artifact.path), artifact.digest.clone());
+        blocking(move || Ok(digest_of(&digest, fs::File::open(file?)?)? == digest))
+            .await
+            .unwrap_or(false)
+    }
+
+    /// Removes the files beside this artifact that are neither among the newest nor still fresh.
+    pub async fn collect(&self, current: &Artifact) -> Result<(), Error> {
+        let (current, settings) = (self.file(&current.path)?, self.settings.clone());
+        blocking(move || Ok(collect(&current, &settings)?)).await
+    }
+
+    pub async fn remove_all(&self, source: &ObjectId) -> Result<(), Error> {
+        match tokio::fs::remove_dir_all(self.file(&folder_of(source))?).await {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// A path from a status or a request, inside the storage folder whatever it says.
+    pub(crate) fn file(&self, path: &str) -> io::Result<PathBuf> {
+        Ok(self.settings.folder.join(TreePath::parse(path).map_err(io::Error::other)?.as_str()))
+    }
+}
+
+fn folder_of(source: &ObjectId) -> String {
+    format!("{}/{}/{}", source.kind.to_lowercase(), source.namespace, source.name)
+}
+
+/// The file appears whole or not at all.
+fn write(file: &Path, tree: &Tree) -> io::Result<(String, u64)> {
+    let folder = file.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    fs::create_dir_all(folder)?;
+    let draft = tempfile::NamedTempFile::new_in(folder)?;
+    let mut output = BufWriter::new(draft.as_file());
+    weir_fetch::archive::pack(tree, &mut output)?;
+    output.flush()?;
+    drop(output);
+    let digest = digest_of("sha256", draft.reopen()?)?;
+    Ok((digest, draft.persist(file)?.metadata()?.len()))
+}
+
+fn collect(current: &Path, settings: &Settings) -> io::Result<()> {
+    let mut others = Vec::new();
+    for entry in fs::read_dir(current.parent().ok_or(io::ErrorKind::InvalidInput)?)? {
+        let entry = entry?;
+        if entry.path() != current {
+            others
+                .push((entry.metadata()?.modified()?.elapsed().unwrap_or_default(), entry.path()));
+        }
+    }
+    others.sort();
+    let mut old = others
+        .iter()
+        .skip(settings.records.saturating_sub(1))
+        .filter(|(age, _)| *age >= settings.ttl);
+    old.try_for_each(|(_, path)| fs::remove_file(path))
+}

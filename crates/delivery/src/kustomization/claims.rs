@@ -1,0 +1,204 @@
+//! Answers the apply engine's questions about what other Kustomizations want.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use weir_api::ObjectId;
+use weir_api::kustomization::{Kustomization, KustomizationSpec};
+use weir_apply::{Claims, Survey};
+use weir_cluster::Resource;
+use weir_plan::Owner;
+
+use super::build::Build;
+use super::prune::Baseline;
+use super::siblings::{Sibling, Siblings, Variables, is_written_as};
+use super::{Controller, source_id};
+use crate::source::Source;
+
+/// The other Kustomizations, as one of them sees them.
+pub(super) struct Rivals<'a> {
+    controller: &'a Controller,
+    own: &'a Kustomization,
+    source: Option<&'a Source>,
+    baseline: Option<Baseline>,
+}
+
+impl Claims for Rivals<'_> {
+    fn keeps<'a>(
+        &'a self,
+        rival: &'a Owner,
+        resource: &'a Resource,
+        id: &'a ObjectId,
+    ) -> BoxFuture<'a, bool> {
+        async move {
+            let rival = self.controller.store.get(&rival.0).filter(|rival| {
+                !rival.metadata.is_terminating() && rival.spec.kube_config.is_none()
+            });
+            let Some(rival) = rival else { return false };
+            let declares = match self.declares(&rival, id).await {
+                Some(declares) => declares,
+                None => {
+                    self.controller.index.other_holders(id, &self.own.id()).contains(&rival.id())
+                }
+            };
+            declares && self.may_write(&rival.id(), &rival.spec, resource, id).await
+        }
+        .boxed()
+    }
+
+    fn survey<'a>(&'a self, objects: &'a [(Arc<Resource>, ObjectId)]) -> BoxFuture<'a, Survey> {
+        async move {
+            let siblings = match self.controller.siblings(self.source).await {
+                Ok(siblings) => siblings,
+                Err(halt) => {
+                    return Survey { doubt: Some(halt.explain().1.to_owned()), ..Survey::default() };
+                }
+            };
+            let mut survey = Survey { doubt: self.doubt(&siblings).await, ..Survey::default() };
+            for (resource, id) in objects {
+                if let Some(owner) = self.next_owner(&siblings, resource, id).await {
+                    survey.wanted_by.insert(id.clone(), Owner(owner));
+                }
+            }
+            survey
+        }
+        .boxed()
+    }
+}
+
+impl<'a> Rivals<'a> {
+    pub fn new(
+        controller: &'a Controller,
+        own: &'a Kustomization,
+        source: Option<&'a Source>,
+        baseline: Option<Baseline>,
+    ) -> Self {
+        Self { controller, own, source, baseline }
+    }
+
+    /// Whether the rival's build has the object; nothing if it cannot be built.
+    async fn declares(&self, rival: &Kustomization, id: &ObjectId) -> Option<bool> {
+        let source = self
+            .controller
+            .sources
+            .get(&source_id(&rival.metadata.namespace, &rival.spec))
+            .await
+            .ok()??;
+        let sibling = Sibling { id: rival.id(), spec: rival.spec.clone(), declared_by: None };
+        let (build, complete) = self
+            .controller
+            .build_for(&sibling, source.status.artifact.as_ref()?, &mut Variables::default())
+            .await
+            .ok()?;
+        let built = build.result.as_ref().ok().filter(|_| complete)?;
+        Some(built.objects.iter().any(|object| is_written_as(id, &object.id)))
+    }
+
+    /// A question that goes unanswered counts as yes, which keeps the object.
+    async fn may_write(
+        &self,
+        owner: &ObjectId,
+        spec: &KustomizationSpec,
+        resource: &Resource,
+        id: &ObjectId,
+    ) -> bool {
+        let tenant = self.controller.tenant(&owner.namespace, spec);
+        tenant.account().is_none() || tenant.may("patch", resource, id).await.unwrap_or(true)
+    }
+
+    /// Leaves out this Kustomization as it is, and any that has begun to go since the search.
+    fn counts(&self, sibling: &Sibling) -> bool {
+        let is_own = sibling.id == self.own.id()
+            && (sibling.declared_by.is_none() || self.own.metadata.is_terminating());
+        !is_own
+            && self
+                .controller
+                .store
+                .get(sibling.root())
+                .is_some_and(|root| !root.metadata.is_terminating())
+    }
+
+    async fn next_owner(
+        &self,
+        siblings: &Siblings,
+        resource: &Resource,
+        id: &ObjectId,
+    ) -> Option<ObjectId> {
+        let wanting: Vec<&Arc<Sibling>> =
+            siblings.wanting(id).filter(|sibling| self.counts(sibling)).collect();
+        for sibling in wanting {
+            if self.may_write(&sibling.id, &sibling.spec, resource, id).await
+                || self.rights_may_come(siblings, sibling)
+            {
+                return Some(sibling.id.clone());
+            }
+        }
+        // One on another source, which has been leaving the object to this one.
+        for holder in self.controller.index.other_holders(id, &self.own.id()) {
+            if self.keeps(&Owner(holder.clone()), resource, id).await {
+                return Some(holder);
+            }
+        }
+        None
+    }
+
+    /// The commit that moves an object may also be the one that lets its new owner write it.
+    fn rights_may_come(&self, siblings: &Siblings, claimant: &Sibling) -> bool {
+        let revision = self
+            .source
+            .and_then(|source| source.status.artifact.as_ref())
+            .map(|artifact| &artifact.revision);
+        let others =
+            siblings.granting.iter().filter(|other| other.id != claimant.id && self.counts(other));
+        others.into_iter().any(|other| {
+            let live = self.controller.store.get(&other.id).filter(|_| other.declared_by.is_none());
+            live.is_none_or(|live| {
+                !live.spec.suspend
+                    && revision.is_some()
+                    && live.status.last_applied_revision.as_ref() != revision
+            })
+        })
+    }
+
+    /// Why an object that no sibling is known to want may be wanted all the same.
+    /// A sibling's own error is not repeated: it may be another tenant's.
+    async fn doubt(&self, siblings: &Siblings) -> Option<String> {
+        if let Some((sibling, source)) =
+            siblings.lagging.iter().find(|(sibling, _)| self.counts(sibling))
+        {
+            return Some(format!(
+                "{} may want them, and its source {source} is not at the same revision",
+                sibling.id
+            ));
+        }
+        let unbuilt: Vec<_> =
+            siblings.unbuilt.iter().filter(|(sibling, _)| self.counts(sibling)).collect();
+        for (sibling, build) in unbuilt {
+            if !self.was_so_before(sibling, build.as_deref()).await {
+                return Some(format!("{} may want them, and cannot be built just now", sibling.id));
+            }
+        }
+        None
+    }
+
+    async fn was_so_before(&self, sibling: &Sibling, build: Option<&Build>) -> bool {
+        let Some(Baseline { artifact, since }) = &self.baseline else { return false };
+        let seen =
+            self.controller.index.seen(&sibling.id).filter(|_| sibling.declared_by.is_none());
+        if seen.is_none_or(|seen| seen.spec > *since) {
+            return false;
+        }
+        match (artifact, build) {
+            (None, _) => true,
+            (Some(_), None) => false,
+            (Some(artifact), Some(build)) => self
+                .controller
+                .builds
+                .artifacts
+                .load(artifact)
+                .await
+                .is_ok_and(|tree| build.reads.unchanged_in(&tree)),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Facts about all Kustomizations together, kept up to date from their store.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use weir_api::ObjectId;
+use weir_api::kustomization::Kustomization;
+use weir_reconcile::{Hub, Store};
+
+use super::build::Builds;
+
+#[derive(Default)]
+pub(super) struct Index {
+    hasher: RandomState,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Whose inventories list an object, by a hash of its id. A collision costs only a second look.
+    holders: HashMap<u64, Vec<Arc<ObjectId>>>,
+    seen: HashMap<ObjectId, Seen>,
+    spec_changes: u64,
+}
+
+/// When this process first saw a Kustomization, and its present spec.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Seen {
+    pub object: Instant,
+    pub spec: Instant,
+}
+
+impl Index {
+    /// Also tells the hub of every change to a Kustomization.
+    pub fn follow(store: &Store<Kustomization>, hub: Arc<Hub>, builds: Arc<Builds>) -> Arc<Self> {
+        let index = Arc::new(Self::default());
+        let kept = index.clone();
+        store.listen(move |id, old, new| {
+            kept.update_seen(id, old, new);
+            kept.update_holders(id, old, new).iter().for_each(|other| hub.nudge(other));
+            if new.is_none() {
+                builds.forget(id);
+            }
+            hub.changed(id);
+        });
+        index
+    }
+
+    /// The Kustomizations besides `except` whose inventories list this object.
+    pub fn other_holders(&self, object: &ObjectId, except: &ObjectId) -> Vec<ObjectId> {
+        let state = self.state.lock();
+        let holders = state
+            .holders
+            .get(&self.hasher.hash_one(object.to_inventory_id().as_str()))
+            .into_iter()
+            .flatten();
+        holders
+            .filter(|holder| ***holder != *except)
+            .map(|holder| ObjectId::clone(holder))
+            .collect()
+    }
+
+    pub fn seen(&self, id: &ObjectId) -> Option<Seen> {
+        self.state.lock().seen.get(id).copied()
+    }
+
+    /// Grows whenever a Kustomization is made or its spec changes.
+    pub fn spec_changes(&self) -> u64 {
+        self.state.lock().spec_changes
+    }
+
+    fn update_seen(&self, id: &ObjectId, old: Option<&Kustomization>, new: Option<&Kustomization>) {
+        let (mut state, now) = (self.state.lock(), Instant::now());
+        match new {
+            None => drop(state.seen.remove(id)),
+            Some(new) if old.is_none_or(|old| old.spec != new.spec) => {
+                state.seen.entry(id.clone()).or_insert(Seen { object: now, spec: now }).spec = now;
+                state.spec_changes += 1;
+            }
+            Some(_) => {}
+        }
+    }
+
+    /// Returns the others that list an object which this one has begun or ceased to list.
+    fn update_holders(
+        &self,
+        id: &ObjectId,
+        old: Option<&Kustomization>,
+        new: Option<&Kustomization>,
+    ) -> HashSet<Arc<ObjectId>> {
+        let [before, after] = [old, new]
+            .map(|object| object.map_or(&[][..], |object| object.status.inventory_entries()));
+        let mut affected = HashSet::new();
+        if before == after {
+            return affected;
+        }
+        let [before, after]: [HashSet<u64>; 2] = [before, after].map(|entries| {
+            entries.iter().map(|entry| self.hasher.hash_one(entry.id.as_str())).collect()
+        });
+        let (holders, this) = (&mut self.state.lock().holders, Arc::new(id.clone()));
+        for key in before.symmetric_difference(&after) {
+            let mut listed = holders.remove(key).unwrap_or_default();
+            listed.retain(|holder| *holder != this);
+            affected.extend(listed.iter().cloned());
+            listed.extend(after.contains(key).then(|| this.clone()));
+            if !listed.is_empty() {
+                listed.shrink_to_fit();
+                holders.insert(*key, listed);
+            }
+        }
+        affected
+    }
+}

@@ -1,0 +1,129 @@
+//! Pruning, and telling the user what was held back and why.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use weir_api::source::Artifact;
+use weir_api::{Conditions, Truth};
+use weir_apply::{Action, Applied, Job, Pruned, summarize};
+use weir_plan::Inventory;
+use weir_reconcile::{Halt, Severity};
+
+use super::{Controller, Memory, Pass, source_id};
+
+const HELD: &str = "PruneHeld";
+const DEFERRED: &str = "PruneDeferred";
+const MOVING: &str = "HandingOver";
+const FIRST_RECHECK: Duration = Duration::from_millis(500);
+const LONGEST_RECHECK: Duration = Duration::from_secs(300);
+
+/// The state of things before the change that causes a prune. A sibling that could not be built
+/// then, and has not changed since, cannot be where the objects went.
+#[derive(Debug, Clone)]
+pub(super) struct Baseline {
+    /// Nothing where there is no source left whose files could have changed.
+    pub artifact: Option<Artifact>,
+    pub since: Instant,
+}
+
+/// A prune that has left something over.
+pub(super) struct Unsettled {
+    /// Kept from the first try: later commits must not make a broken sibling look old.
+    baseline: Option<Baseline>,
+    since: Instant,
+}
+
+/// The digest that approves what these conditions say is held, and their account of it.
+pub fn approval_in(conditions: &Conditions) -> Option<(&str, &str)> {
+    let message = &conditions.get(HELD).or(conditions.get(DEFERRED))?.message;
+    Some((message.split_once("(list ")?.1.split_once(')')?.0, message))
+}
+
+impl Controller {
+    /// Nothing if it cannot be known, in which case every sibling that cannot be built counts.
+    pub(super) fn baseline(&self, pass: &Pass, memory: &Memory) -> Option<Baseline> {
+        let deferred = pass.status.common.conditions.is(DEFERRED, Truth::True);
+        if deferred {
+            return memory.unsettled.as_ref()?.baseline.clone();
+        }
+        let born = self.index.seen(&pass.object.id())?.object;
+        let Some(arrival) = self.sources.arrival(&source_id(pass.namespace(), &pass.object.spec))
+        else {
+            return Some(Baseline { artifact: None, since: born });
+        };
+        let before = arrival.previous.unwrap_or(arrival.current.clone());
+        // A revision that this Kustomization skipped may be the one that broke the sibling.
+        let applied = pass.status.history.first().and_then(|last| last.metadata.get("revision"));
+        let unbroken = applied.is_some_and(|applied| {
+            *applied == before.revision || *applied == arrival.current.revision
+        });
+        unbroken.then(|| Baseline { artifact: Some(before), since: arrival.at.max(born) })
+    }
+
+    pub(super) async fn prune(
+        &self,
+        pass: &mut Pass,
+        memory: &mut Memory,
+        job: &Job<'_>,
+        applied: &Applied,
+        had: &Inventory,
+    ) -> Result<(), Halt> {
+        let stale = applied.stale(had);
+        let mut pruned = Pruned::default();
+        if pass.object.spec.prune && !stale.is_empty() {
+            pass.check_current()?;
+            pruned = job.prune(&stale, &pass.object.metadata).await;
+        }
+        pruned.remaining.extend(&applied.inventory);
+        self.record_prune(pass, memory, &pruned)
+    }
+
+    /// Puts a prune's result into the draft and into events. `remaining` becomes the inventory.
+    pub(super) fn record_prune(
+        &self,
+        pass: &mut Pass,
+        memory: &mut Memory,
+        pruned: &Pruned,
+    ) -> Result<(), Halt> {
+        pass.status.inventory = Some(pruned.remaining.to_stored());
+        if !pruned.deleted.is_empty() {
+            memory.changed = true;
+            pass.event(
+                Severity::Normal,
+                "Progressing",
+                &summarize(pruned.deleted.iter().map(|id| format!("{id} {}", Action::Deleted))),
+            );
+        }
+        let (baseline, now) = (self.baseline(pass, memory), Instant::now());
+        let since = memory.unsettled.take().map_or(now, |unsettled| unsettled.since);
+        if pruned.held.is_some() || !pruned.moving.is_empty() {
+            memory.unsettled = Some(Unsettled { baseline, since });
+            pass.again_at(now + (now - since).clamp(FIRST_RECHECK, LONGEST_RECHECK));
+        }
+        let account = |in_doubt| {
+            let held = pruned.held.as_ref().filter(|held| held.in_doubt == in_doubt)?;
+            let (object, reasons) = (&pass.object.metadata, summarize(&held.reasons));
+            let command =
+                format!("weir approve kustomization/{} -n {}", object.name, object.namespace);
+            let (count, digest, objects) =
+                (held.objects.len(), &held.digest, summarize(&held.objects));
+            Some(format!(
+                "Not deleting {count} of its objects (list {digest}): {reasons}\nIf that is meant, run `{command}`. Held:\n{objects}"
+            ))
+        };
+        let (held, deferred) = (account(false), account(true));
+        pass.report(HELD, HELD, held);
+        pass.report(DEFERRED, DEFERRED, deferred);
+        if pruned.moving.is_empty() {
+            pass.remove_condition(MOVING);
+        } else {
+            let lines = pruned.moving.iter().map(|(id, to)| format!("{id} is kept for {}", to.0));
+            pass.set_condition(MOVING, Truth::True, "WantedElsewhere", &summarize(lines));
+        }
+        if pruned.problems.is_empty() {
+            Ok(())
+        } else {
+            Err(Halt::retry("PruneFailed", summarize(&pruned.problems)))
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! What all the Kustomizations on one origin want at one revision: those that exist, whether
+//! blocked, suspended or another shard's, and those that their builds would create or change.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use weir_api::kustomization::{Kustomization, KustomizationSpec};
+use weir_api::source::Artifact;
+use weir_api::{ObjectId, Spec};
+use weir_reconcile::{ConfigKind, Entries, Halt};
+
+use super::build::{Build, Order, Reuse, variable_sources};
+use super::{Controller, source_id};
+use crate::source::{Origin, Source};
+
+/// The origin and its revision, or nothing for all origins; and the changes seen so far.
+pub(super) type Key = (Option<(Origin, String)>, u64, u64);
+
+/// A Kustomization as it is, or as a build would make it.
+pub(super) struct Sibling {
+    pub id: ObjectId,
+    pub spec: KustomizationSpec,
+    /// The existing Kustomization whose build leads to this one; nothing if this one exists as it is.
+    pub declared_by: Option<ObjectId>,
+}
+
+#[derive(Default)]
+pub(super) struct Siblings {
+    /// Who wants each object, by its id less the namespace; then the namespace as written.
+    wants: HashMap<ObjectId, Vec<(String, Arc<Sibling>)>>,
+    /// Those whose wants are not known for sure, each with its try at a build, if it got that far.
+    pub unbuilt: Vec<(Arc<Sibling>, Option<Arc<Build>>)>,
+    /// Those whose source is at another revision, each with that source.
+    pub lagging: Vec<(Arc<Sibling>, ObjectId)>,
+    /// Those that declare roles or bindings.
+    pub granting: Vec<Arc<Sibling>>,
+}
+
+fn without_namespace(id: &ObjectId) -> ObjectId {
+    ObjectId { namespace: String::new(), ..id.clone() }
+}
+
+/// kustomize puts a namespace on cluster-scoped kinds that it does not know.
+pub(super) fn is_written_as(id: &ObjectId, written: &ObjectId) -> bool {
+    id.name == written.name
+        && id.is(&written.group, &written.kind)
+        && (id.namespace.is_empty() || id.namespace == written.namespace)
+}
+
+impl Siblings {
+    pub fn wanting<'a>(&'a self, id: &'a ObjectId) -> impl Iterator<Item = &'a Arc<Sibling>> {
+        let all = self.wants.get(&without_namespace(id)).into_iter().flatten();
+        all.filter(|(namespace, _)| id.namespace.is_empty() || id.namespace == *namespace)
+            .map(|(_, sibling)| sibling)
+    }
+}
+
+/// Referenced Secrets and ConfigMaps, each read once for all siblings.
+#[derive(Default)]
+pub(super) struct Variables(HashMap<(ConfigKind, String, String), Option<Entries>>);
+
+struct Search<'a> {
+    controller: &'a Controller,
+    /// The source of the Kustomization that asks, and its artifact.
+    home: Option<(Origin, &'a Artifact)>,
+    found: Siblings,
+    open: VecDeque<Arc<Sibling>>,
+    /// Those whose source does not exist, unless a build declares it.
+    sourceless: Vec<Arc<Sibling>>,
+    declared_sources: HashMap<ObjectId, Origin>,
+    declared: HashSet<ObjectId>,
+    variables: Variables,
+}
+
+impl Controller {
+    /// With no source to go by, every Kustomization counts, each at its own source's revision.
+    pub(super) async fn siblings(&self, source: Option<&Source>) -> Result<Arc<Siblings>, Halt> {
+        let home =
+            source.and_then(|source| Some((source.origin(), source.status.artifact.as_ref()?)));
+        let place =
+            home.as_ref().map(|(origin, artifact)| (origin.clone(), artifact.revision.clone()));
+        let search = async {
+            let existing =
+                self.store.all().into_iter().filter(|object| !object.metadata.is_terminating());
+            let open = existing
+                .map(|object| {
+                    Arc::new(Sibling {
+                        id: object.id(),
+                        spec: object.spec.clone(),
+                        declared_by: None,
+                    })
+                })
+                .collect();
+            let search = Search {
+                controller: self,
+                home,
+                found: Siblings::default(),
+                open,
+                sourceless: Vec::new(),
+                declared_sources: HashMap::new(),
+                declared: HashSet::new(),
+                variables: Variables::default(),
+            };
+            search.run().await.map(Arc::new)
+        };
+        self.siblings.get((place, self.index.spec_changes(), self.sources.changes()), search).await
+    }
+
+    /// Builds for another Kustomization. Also returns whether all of its variables were there.
+    pub(super) async fn build_for(
+        &self,
+        sibling: &Sibling,
+        artifact: &Artifact,
+        known: &mut Variables,
+    ) -> Result<(Arc<Build>, bool), Halt> {
+        let (mut variables, mut complete) = (Entries::new(), true);
+        for (kind, reference) in variable_sources(&sibling.spec) {
+            let key = (kind, sibling.id.namespace.clone(), reference.name.clone());
+            if !known.0.contains_key(&key) {
+                known.0.insert(key.clone(), kind.read(&self.runtime.client, &key.1, &key.2).await?);
+            }
+            complete &= reference.optional || known.0[&key].is_some();
+            variables.extend(known.0[&key].clone().unwrap_or_default());
+        }
+        let reuse =
+            if complete && sibling.declared_by.is_none() { Reuse::Any } else { Reuse::Guess };
+        let build = self
+            .builds
+            .get(Order { id: &sibling.id, spec: &sibling.spec, artifact, variables, reuse })
+            .await?;
+        Ok((build, complete))
+    }
+}
+
+impl Search<'_> {
+    async fn run(mut self) -> Result<Siblings, Halt> {
+        loop {
+            while let Some(sibling) = self.open.pop_front() {
+                self.visit(sibling).await?;
+            }
+            let Some((origin, artifact)) = self.home.clone() else { break };
+            let coming = |sibling: &mut Arc<Sibling>| {
+                self.declared_sources.get(&source_id(&sibling.id.namespace, &sibling.spec))
+                    == Some(&origin)
+            };
+            let Some(sibling) = self.sourceless.extract_if(.., coming).next() else { break };
+            self.build(sibling, artifact).await;
+        }
+        Ok(self.found)
+    }
+
+    async fn visit(&mut self, sibling: Arc<Sibling>) -> Result<(), Halt> {
+        let id = source_id(&sibling.id.namespace, &sibling.spec);
+        if sibling.spec.kube_config.is_some()
+            || self.controller.check_access(&sibling.id.namespace, &id).is_err()
+        {
+            return Ok(());
+        }
+        let Some(source) = self.controller.sources.get(&id).await? else {
+            self.sourceless.push(sibling);
+            return Ok(());
+        };
+        match (&self.home, &source.status.artifact) {
+            (Some((origin, _)), _) if source.origin() != *origin => {}
+            (Some((_, ours)), theirs)
+                if theirs.as_ref().is_none_or(|theirs| theirs.revision != ours.revision) =>
+            {
+                self.found.lagging.push((sibling, id));
+            }
+            (_, Some(artifact)) => self.build(sibling, artifact).await,
+            (_, None) => self.found.unbuilt.push((sibling, None)),
+        }
+        Ok(())
+    }
+
+    async fn build(&mut self, sibling: Arc<Sibling>, artifact: &Artifact) {
+        let Ok((build, complete)) =
+            self.controller.build_for(&sibling, artifact, &mut self.variables).await
+        else {
+            return self.found.unbuilt.push((sibling, None));
+        };
+        let objects = build.result.as_ref().map_or(&[][..], |built| &built.objects);
+        for object in objects {
+            let id = &object.id;
+            self.found
+                .wants
+                .entry(without_namespace(id))
+                .or_default()
+                .push((id.namespace.clone(), sibling.clone()));
+            if id.is(KustomizationSpec::KIND.group, KustomizationSpec::KIND.kind) {
+                self.declare(&sibling, id, &object.to_json());
+            } else if id.group == weir_api::source::GROUP {
+                self.declared_sources.extend(
+                    Source::deserialize(object.to_json())
+                        .ok()
+                        .map(|source| (id.clone(), source.origin())),
+                );
+            }
+        }
+        if objects.iter().any(|object| object.id.group == "rbac.authorization.k8s.io") {
+            self.found.granting.push(sibling.clone());
+        }
+        if !complete || build.result.is_err() {
+            self.found.unbuilt.push((sibling, Some(build)));
+        }
+    }
+
+    fn declare(&mut self, parent: &Arc<Sibling>, id: &ObjectId, object: &serde_json::Value) {
+        let Ok(spec) = KustomizationSpec::deserialize(&object["spec"]) else {
+            // It cannot be applied as it is, and may be meant to take objects over once it is mended.
+            let sibling = Sibling {
+                id: id.clone(),
+                spec: KustomizationSpec::default(),
+                declared_by: Some(parent.root().clone()),
+            };
+            return self.found.unbuilt.push((Arc::new(sibling), None));
+        };
+        // Suspending is done by hand, and is no part of what a build would change.
+        let same = |live: Arc<Kustomization>| {
+            !live.metadata.is_terminating()
+                && live.spec == KustomizationSpec { suspend: live.spec.suspend, ..spec.clone() }
+        };
+        if !self.controller.store.get(id).is_some_and(same) && self.declared.insert(id.clone()) {
+            self.open.push_back(Arc::new(Sibling {
+                id: id.clone(),
+                spec,
+                declared_by: Some(parent.root().clone()),
+            }));
+        }
+    }
+}
+
+impl Sibling {
+    /// The existing Kustomization on whose word this one counts.
+    pub fn root(&self) -> &ObjectId {
+        self.declared_by.as_ref().unwrap_or(&self.id)
+    }
+}

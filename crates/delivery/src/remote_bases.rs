@@ -1,0 +1,85 @@
+//! Fetching the Git repositories and files that a kustomization names by URL.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use weir_cluster::Permit;
+use weir_fetch::git::{Auth, CheckoutOptions, ObjectId as CommitId, Reference, Remote};
+use weir_fetch::{Error, Fetcher};
+use weir_reconcile::Recent;
+use weir_render::GitBase;
+use weir_tree::{Limits, Tree};
+
+/// Builds that name the same commit within this time share one download.
+const KEPT: Duration = Duration::from_secs(15);
+const FILE_TIMEOUT: Duration = Duration::from_secs(60);
+const LARGEST_FILE: u64 = 256 << 20;
+
+pub struct RemoteBases {
+    fetcher: Arc<Fetcher>,
+    limits: Limits,
+    /// For `ssh://` URLs. Controllers have none, as in Flux.
+    ssh: Auth,
+    checkouts: Recent<(String, CommitId, bool), Arc<Tree>>,
+    runtime: Handle,
+}
+
+/// One build's way to the network. It must be used outside the runtime's own threads.
+struct Connection<'a> {
+    bases: &'a RemoteBases,
+    /// Given up at the first fetch, so that a slow server does not stop other builds.
+    computing: Mutex<Option<Permit>>,
+}
+
+impl RemoteBases {
+    pub fn new(fetcher: Arc<Fetcher>, limits: Limits, ssh: Auth) -> Self {
+        Self { fetcher, limits, ssh, checkouts: Recent::new(KEPT), runtime: Handle::current() }
+    }
+
+    pub fn connect(&self, computing: Option<Permit>) -> impl weir_render::Remote + '_ {
+        Connection { bases: self, computing: computing.into() }
+    }
+
+    async fn repository(&self, base: &GitBase) -> Result<Arc<Tree>, Error> {
+        let url = match base.url.split_once(':').filter(|(_, path)| !path.starts_with("//")) {
+            Some((host, path)) => format!("ssh://{host}/{}", path.trim_start_matches('/')),
+            None => base.url.clone(),
+        };
+        let auth = if url.starts_with("ssh://") { self.ssh.clone() } else { Auth::None };
+        let remote = Remote { auth, timeout: base.timeout, ..Remote::new(&url) };
+        let resolved =
+            self.fetcher.resolve(&remote, &Reference::Any(base.reference.clone())).await?;
+        let options = CheckoutOptions {
+            submodules: base.submodules,
+            sparse: Vec::new(),
+            limits: self.limits,
+        };
+        let checkout =
+            async { Ok(Arc::new(self.fetcher.checkout(&remote, &resolved, &options).await?.tree)) };
+        self.checkouts.get((url.clone(), resolved.commit, base.submodules), checkout).await
+    }
+}
+
+impl Connection<'_> {
+    fn wait<T>(&self, fetch: impl Future<Output = Result<T, Error>>) -> Result<T, String> {
+        drop(self.computing.lock().take());
+        self.bases.runtime.block_on(fetch).map_err(|error| error.to_string())
+    }
+}
+
+impl weir_render::Remote for Connection<'_> {
+    fn repository(&self, base: &GitBase) -> Result<Arc<Tree>, String> {
+        self.wait(self.bases.repository(base))
+    }
+
+    fn file(&self, url: &str) -> Result<Bytes, String> {
+        self.wait(self.bases.fetcher.download(
+            url,
+            LARGEST_FILE.min(self.bases.limits.bytes),
+            FILE_TIMEOUT,
+        ))
+    }
+}

@@ -1,0 +1,210 @@
+//! Sources of every kind as their consumers see them: where from, and the artifact.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::time::Instant;
+use weir_api::source::{Artifact, GROUP};
+use weir_api::{Conditions, Metadata, ObjectId, Truth};
+use weir_reconcile::{Halt, Runtime, Store, Stored};
+
+const LIST_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Source {
+    kind: String,
+    metadata: Metadata,
+    spec: Spec,
+    pub status: Status,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    url: String,
+    r#ref: std::collections::BTreeMap<String, String>,
+    endpoint: String,
+    bucket_name: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Status {
+    pub artifact: Option<Artifact>,
+    conditions: Conditions,
+}
+
+/// What a source follows. Sources with the same origin count as one.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Origin(String);
+
+impl Stored for Source {
+    fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+}
+
+impl Source {
+    pub fn origin(&self) -> Origin {
+        let Spec { url, r#ref, endpoint, bucket_name } = &self.spec;
+        if url.is_empty() && endpoint.is_empty() {
+            return Origin(format!(
+                "{} {}/{}",
+                self.kind, self.metadata.namespace, self.metadata.name
+            ));
+        }
+        // One repository has many addresses: by HTTPS or SSH, with or without a login and `.git`.
+        let address = url.split_once("://").map_or(url.as_str(), |(_, rest)| rest);
+        let (host, path) = address.split_once('/').unwrap_or((address, ""));
+        let host = host
+            .rsplit('@')
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches(":22")
+            .trim_end_matches(":443");
+        let place = format!("{host}/{}", path.trim_end_matches('/').trim_end_matches(".git"))
+            .to_lowercase();
+        let set =
+            |field: &str| r#ref.get(field).map(String::as_str).filter(|value| !value.is_empty());
+        let name =
+            ["commit", "digest", "name", "tag", "semver", "branch"].into_iter().find_map(set);
+        let name = name.unwrap_or(if self.kind == "GitRepository" { "master" } else { "latest" });
+        Origin(format!(
+            "{} {place}{endpoint}/{bucket_name} {}",
+            self.kind,
+            name.trim_start_matches("refs/heads/").trim_start_matches("refs/tags/")
+        ))
+    }
+
+    /// Why it is not ready, in its own words.
+    pub fn trouble(&self) -> Option<&str> {
+        self.status
+            .conditions
+            .get("Ready")
+            .filter(|ready| ready.status == Truth::False)
+            .map(|ready| ready.message.as_str())
+    }
+}
+
+/// When a source's artifact came, and the one before it if Weir was running then.
+#[derive(Debug, Clone)]
+pub(crate) struct Arrival {
+    pub at: Instant,
+    pub current: Artifact,
+    pub previous: Option<Artifact>,
+}
+
+/// Watches each kind of source from when it is first referred to.
+pub(crate) struct Sources {
+    runtime: Arc<Runtime>,
+    stores: Mutex<HashMap<String, Arc<Store<Source>>>>,
+    arrivals: Arc<Mutex<HashMap<ObjectId, Arrival>>>,
+    changes: Arc<AtomicU64>,
+}
+
+impl Sources {
+    pub fn new(runtime: Arc<Runtime>) -> Self {
+        Self {
+            runtime,
+            stores: Mutex::default(),
+            arrivals: Arc::default(),
+            changes: Arc::default(),
+        }
+    }
+
+    /// Nothing if there is no such source, or no such kind in the cluster.
+    pub async fn get(&self, id: &ObjectId) -> Result<Option<Arc<Source>>, Halt> {
+        let known = self.stores.lock().get(&id.kind).cloned();
+        let store = match known {
+            Some(store) => store,
+            None => match self.runtime.client.resolve_any(GROUP, "v1", &id.kind).await {
+                Ok(resource) => self
+                    .stores
+                    .lock()
+                    .entry(id.kind.clone())
+                    .or_insert_with(|| self.watch(&resource))
+                    .clone(),
+                Err(error) if error.is_not_found() => return Ok(None),
+                Err(error) => return Err(error.into()),
+            },
+        };
+        let late = |_| {
+            Halt::retry(
+                "ArtifactFailed",
+                format!("Weir cannot list the kind {}; see its log", id.kind),
+            )
+        };
+        tokio::time::timeout(LIST_TIMEOUT, store.listed()).await.map_err(late)?;
+        Ok(store.get(id))
+    }
+
+    pub fn arrival(&self, id: &ObjectId) -> Option<Arrival> {
+        self.arrivals.lock().get(id).cloned()
+    }
+
+    /// Grows whenever any source's artifact changes.
+    pub fn changes(&self) -> u64 {
+        self.changes.load(Ordering::SeqCst)
+    }
+
+    fn watch(&self, resource: &weir_cluster::Resource) -> Arc<Store<Source>> {
+        let store = Store::<Source>::start(&self.runtime, resource.clone());
+        let (hub, arrivals, changes) =
+            (self.runtime.hub.clone(), self.arrivals.clone(), self.changes.clone());
+        store.listen(move |id, old, new| {
+            let [before, after] =
+                [old, new].map(|source| source.and_then(|source| source.status.artifact.as_ref()));
+            match after {
+                Some(after)
+                    if before.is_some_and(|before| {
+                        (&before.revision, &before.digest) == (&after.revision, &after.digest)
+                    }) => {}
+                Some(after) => drop(arrivals.lock().insert(
+                    id.clone(),
+                    Arrival {
+                        at: Instant::now(),
+                        current: after.clone(),
+                        previous: before.cloned(),
+                    },
+                )),
+                None => drop(arrivals.lock().remove(id)),
+            }
+            // While there is no artifact, consumers repeat the source's own account of why.
+            if before != after || after.is_none() {
+                changes.fetch_add(1, Ordering::SeqCst);
+                hub.changed(id);
+            }
+        });
+        store
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn one_repository_and_branch_is_one_origin_however_it_is_spelled() {
+        let origin = |url, r#ref| {
+            Source::deserialize(
+                json!({"kind": "GitRepository", "spec": {"url": url, "ref": r#ref}}),
+            )
+            .unwrap()
+            .origin()
+        };
+        let main = origin("https://example.com/team/fleet", json!({"branch": "main"}));
+        assert_eq!(
+            main,
+            origin("ssh://git@example.com:22/Team/fleet.git/", json!({"name": "refs/heads/main"}))
+        );
+        assert_ne!(main, origin("https://example.com/team/fleet", json!({})));
+        assert_ne!(main, origin("https://example.com/team/other", json!({"branch": "main"})));
+    }
+}
