@@ -10,6 +10,7 @@ mod generate;
 mod id;
 mod label_selector;
 mod load;
+mod name_index;
 mod object;
 mod objects;
 mod output;

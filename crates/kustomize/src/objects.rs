@@ -6,6 +6,7 @@ use std::hash::BuildHasher;
 use crate::config::schema::Schemas;
 use crate::error::nearest;
 use crate::id::{Id, or};
+use crate::name_index::NameIndex;
 use crate::object::{HISTORY_MARK, History, Object};
 use crate::{Error, Result};
 
@@ -13,7 +14,8 @@ use crate::{Error, Result};
 pub(crate) struct Objects {
     /// A deleted object keeps its slot, so that positions stay valid.
     slots: Vec<Object>,
-    /// From the hash of a name, with or without a scope, to the slots that may have had it.
+    names: NameIndex,
+    /// From the hash of a name and a scope to the slots that may have had it.
     index: HashMap<u64, Vec<usize>>,
 }
 
@@ -44,7 +46,28 @@ impl Objects {
 
     /// At least the objects that have had this name, and at some time this namespace, in order.
     pub(crate) fn candidates(&self, name: &str, namespace: Option<&str>) -> Vec<usize> {
-        let mut positions = self.index.get(&self.key(name, namespace)).cloned().unwrap_or_default();
+        self.in_order(self.slots_of(name, namespace).to_vec())
+    }
+
+    /// As [`Objects::candidates`], for a name in which `.` is any character.
+    pub(crate) fn candidates_like(&self, pattern: &str, namespace: Option<&str>) -> Vec<usize> {
+        let names = self.names.matching(pattern);
+        self.in_order(
+            names.iter().flat_map(|name| self.slots_of(name, namespace)).copied().collect(),
+        )
+    }
+
+    fn slots_of(&self, name: &str, namespace: Option<&str>) -> &[usize] {
+        match namespace {
+            Some(namespace) => {
+                self.index.get(&self.key(name, namespace)).map_or(&[], Vec::as_slice)
+            }
+            None => self.names.get(name),
+        }
+    }
+
+    /// Sorts positions, and drops repeats and deleted objects.
+    pub(crate) fn in_order(&self, mut positions: Vec<usize>) -> Vec<usize> {
         positions.retain(|position| !self.slots[*position].node.is_empty());
         positions.sort_unstable();
         positions.dedup();
@@ -144,7 +167,7 @@ impl Objects {
         }
     }
 
-    fn key(&self, name: &str, scope: Option<&str>) -> u64 {
+    fn key(&self, name: &str, scope: &str) -> u64 {
         self.index.hasher().hash_one((name, scope))
     }
 
@@ -155,12 +178,9 @@ impl Objects {
         // A target may pair the first name with the present namespace, or the other way round.
         let crossed = [(first.name, now.scope), (now.name, first.scope), (now.name, written)];
         let pairs = object.aliases().map(|alias| (alias.name, alias.scope)).chain(crossed);
-        let mut pairs: Vec<_> =
-            pairs.flat_map(|(name, scope)| [(name, None), (name, Some(scope))]).collect();
-        pairs.sort_unstable();
-        pairs.dedup();
-        let keys: Vec<_> = pairs.into_iter().map(|(name, scope)| self.key(name, scope)).collect();
-        for key in keys {
+        for (name, scope) in pairs {
+            self.names.add(name, position);
+            let key = self.key(name, scope);
             let positions = self.index.entry(key).or_default();
             if positions.last() != Some(&position) {
                 positions.push(position);

@@ -161,9 +161,9 @@ impl Target {
 
     /// At least the objects that have had a matching name.
     pub(crate) fn candidates(&self, objects: &Objects) -> Vec<usize> {
-        match self.name.literal() {
-            Some(name) => objects.candidates(name, self.namespace.literal()),
-            None => objects.positions(),
+        match &self.name {
+            Pattern::Dotted(name) => objects.candidates_like(name, self.namespace.literal()),
+            _ => objects.positions(),
         }
     }
 

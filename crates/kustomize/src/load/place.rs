@@ -14,6 +14,8 @@ use crate::{Error, FileKind, Files, GitBase, Located, Location, Mode, Remote, Re
 
 /// What reading a file costs beyond its size.
 const FILE_WEIGHT: usize = 2 << 10;
+/// What entering a base costs, so that even empty bases cannot multiply for long.
+const BASE_WEIGHT: usize = 8 << 10;
 
 /// What every kustomization of one build shares.
 pub(crate) struct Context<'a> {
@@ -100,7 +102,7 @@ impl<'a> Place<'a> {
         if self.lineage().count() >= MAX_DEPTH {
             return Err(Error::new(format!("bases are nested more than {MAX_DEPTH} deep")));
         }
-        self.context.budget.spend(FILE_WEIGHT)?;
+        self.context.budget.spend(BASE_WEIGHT)?;
         let (repository, directory) = match GitBase::parse(path) {
             Some(base) => self.fetch(base)?,
             None => (self.repository.clone(), self.local_directory(path)?),

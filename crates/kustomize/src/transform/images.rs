@@ -7,6 +7,7 @@ use crate::build::Site;
 use crate::config::field_spec::{Create, FieldSpec, Visitor};
 use crate::config::input::{Input, Read};
 use crate::id::or;
+use crate::name_index::NameIndex;
 use crate::object::Object;
 use crate::objects::Objects;
 use crate::selector::{compile, is_dotted, strip_dotted};
@@ -93,41 +94,47 @@ pub(crate) fn apply(
         return Ok(());
     }
     let rules = images.iter().map(|image| Rule::new(image)).collect::<Result<Vec<_>>>()?;
-    objects.edit_all(site.schemas, |object| {
-        if object.id.gvk.kind == "CustomResourceDefinition" {
-            return Ok(());
+    let mut index = NameIndex::default();
+    let all = objects.positions();
+    for &position in &all {
+        objects.edit(position, site.schemas, |object| {
+            visit_images(object, fields, &mut |node| {
+                let scalar =
+                    node.as_scalar().ok_or_else(|| edit::wrong_kind("an image name", node))?;
+                index.add(&scalar.text, position);
+                Ok(())
+            })
+        })?;
+    }
+    for rule in rules {
+        let candidates = if rule.pattern.is_some() {
+            all.clone()
+        } else {
+            index.starting_with(&rule.image.name)
+        };
+        for position in objects.in_order(candidates) {
+            let mut rewrite = |node: &mut Node| {
+                if !rule.matches(node.text()) {
+                    return Ok(());
+                }
+                let rewritten = rule.rewrite(node.text());
+                site.budget().spend(rewritten.len())?;
+                index.add(&rewritten, position);
+                edit::set_scalar(node, edit::open(rewritten))
+            };
+            objects.edit(position, site.schemas, |object| {
+                visit_images(object, fields, &mut rewrite)
+            })?;
         }
-        let mut present = references(object, fields)?;
-        for rule in &rules {
-            if present.iter().any(|reference| rule.matches(reference)) {
-                visit_images(object, fields, &mut |node| {
-                    if !rule.matches(node.text()) {
-                        return Ok(());
-                    }
-                    let rewritten = rule.rewrite(node.text());
-                    site.budget().spend(rewritten.len())?;
-                    edit::set_scalar(node, edit::open(rewritten))
-                })?;
-                present = references(object, fields)?;
-            }
-        }
-        Ok(())
-    })
-}
-
-fn references(object: &mut Object, fields: &[FieldSpec]) -> Result<Vec<String>> {
-    let mut found = Vec::new();
-    visit_images(object, fields, &mut |node| {
-        let scalar = node.as_scalar().ok_or_else(|| edit::wrong_kind("an image name", node))?;
-        found.push(scalar.text.clone());
-        Ok(())
-    })?;
-    found.dedup();
-    Ok(found)
+    }
+    Ok(())
 }
 
 /// Most images are visited twice, which is why kustomize adds a `tagSuffix` twice.
 fn visit_images(object: &mut Object, fields: &[FieldSpec], visit: &mut Visitor<'_>) -> Result<()> {
+    if object.id.gvk.kind == "CustomResourceDefinition" {
+        return Ok(());
+    }
     visit_containers(&mut object.node, visit)?;
     fields.iter().try_for_each(|field| field.apply(object, Create::Nothing, visit))
 }

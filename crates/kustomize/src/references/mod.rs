@@ -1,6 +1,10 @@
 //! Name references: when an object was renamed or moved, the fields that name it follow.
 
-use std::collections::{HashMap, HashSet};
+mod namesakes;
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 
 use weir_yaml::{Node, Value};
 
@@ -11,6 +15,7 @@ use crate::id::{Gvk, NO_NAMESPACE, or};
 use crate::object::Object;
 use crate::objects::Objects;
 use crate::{Error, Result, edit};
+use namesakes::Namesakes;
 
 pub(crate) fn update(table: &[References], objects: &mut Objects, site: Site<'_>) -> Result<()> {
     // Names are looked up in a copy without the trees, which are being edited.
@@ -28,7 +33,7 @@ pub(crate) fn update(table: &[References], objects: &mut Objects, site: Site<'_>
             continue;
         }
         let updated = objects.edit(*position, site.schemas, |object| {
-            let subject_namespaces = &subject_namespaces(object)?;
+            let subject_namespaces = &Rc::new(subject_namespaces(object)?);
             fields.iter().try_for_each(|&(to, field)| {
                 let role = role_of(&object.node, field);
                 let search = Search { index: &index, referrer, subject_namespaces, to, role };
@@ -47,7 +52,7 @@ fn outline(object: &Object) -> Object {
 }
 
 /// A RoleBinding can see into the namespaces of its service accounts.
-fn subject_namespaces(object: &Object) -> Result<HashSet<String>> {
+fn subject_namespaces(object: &Object) -> Result<BTreeSet<String>> {
     let subjects = object.node.get("subjects").filter(|_| object.id.gvk.kind == "RoleBinding");
     let accounts = subjects.and_then(Node::as_list).unwrap_or_default().iter();
     let accounts = accounts.filter(|subject| subject.text_at("kind") == "ServiceAccount");
@@ -73,10 +78,23 @@ type Numbered<'a> = (usize, &'a Object);
 
 #[derive(Default)]
 struct Index<'a> {
-    /// By a former name, alone and with the first and the present scope.
-    renamed: HashMap<(&'a str, Option<&'a str>), Vec<Numbered<'a>>>,
+    /// By a former name, then by the first scope, the present scope, and the empty text for any.
+    renamed: HashMap<&'a str, HashMap<&'a str, Vec<Numbered<'a>>>>,
     /// From a first scope to the scopes where such objects are now.
     moves: HashMap<&'a str, HashSet<&'a str>>,
+    /// Each overlay of one base asks the same questions, so the candidates are kept.
+    answers: RefCell<HashMap<Question<'a>, Namesakes<'a>>>,
+}
+
+/// Everything that decides the candidates for a reference.
+#[derive(PartialEq, Eq, Hash)]
+struct Question<'a> {
+    name: String,
+    namespace: Option<String>,
+    scope: &'a str,
+    subject_namespaces: Rc<BTreeSet<String>>,
+    to: &'a Gvk,
+    role: Option<Gvk>,
 }
 
 impl<'a> Index<'a> {
@@ -85,10 +103,9 @@ impl<'a> Index<'a> {
         for (order, object) in objects.enumerate() {
             let (first, now) = (object.original().scope, object.id.scope());
             index.moves.entry(first).or_default().insert(now);
-            for key in
-                object.former().flat_map(|a| [None, Some(first), Some(now)].map(|s| (a.name, s)))
+            for (name, scope) in object.former().flat_map(|a| ["", first, now].map(|s| (a.name, s)))
             {
-                let list = index.renamed.entry(key).or_default();
+                let list = index.renamed.entry(name).or_default().entry(scope).or_default();
                 if list.last().is_none_or(|(last, _)| *last != order) {
                     list.push((order, object));
                 }
@@ -99,15 +116,15 @@ impl<'a> Index<'a> {
 }
 
 /// The search for what one field of one object names.
-struct Search<'a> {
-    index: &'a Index<'a>,
+struct Search<'a, 'i> {
+    index: &'i Index<'a>,
     referrer: &'a Object,
-    subject_namespaces: &'a HashSet<String>,
+    subject_namespaces: &'i Rc<BTreeSet<String>>,
     to: &'a Gvk,
     role: Option<Gvk>,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a, '_> {
     fn update(&self, node: &mut Node) -> Result<()> {
         match &mut node.value {
             Value::List(list) => list.items.iter_mut().try_for_each(|item| self.update_one(item)),
@@ -156,8 +173,11 @@ impl Search<'_> {
     }
 
     /// The objects that had this name. A namespace means where they began, if any object began there.
-    fn candidates<'s>(&'s self, name: &'s str, namespace: Option<&'s str>) -> Vec<&'s Object> {
-        let list = |scope| self.index.renamed.get(&(name, scope)).into_iter().flatten().copied();
+    fn candidates(&self, name: &str, namespace: Option<&str>) -> Vec<&'a Object> {
+        let Some(by_scope) = self.index.renamed.get(name) else { return Vec::new() };
+        let list = |scope: Option<&str>| {
+            by_scope.get(scope.unwrap_or_default()).into_iter().flatten().copied()
+        };
         let mut found: Vec<_> = match (namespace, self.visible_scopes()) {
             (Some(namespace), visible) => {
                 let began = self.index.moves.get(namespace).is_some_and(|now| {
@@ -175,23 +195,25 @@ impl Search<'_> {
         found.into_iter().map(|(_, object)| object).filter(|object| self.can_name(object)).collect()
     }
 
-    fn find<'s>(
-        &'s self,
-        name: &'s str,
-        namespace: Option<&'s str>,
+    fn find(
+        &self,
+        name: &str,
+        namespace: Option<&str>,
         sets_namespace: bool,
-    ) -> Result<Option<&'s Object>> {
-        let mut found = self.candidates(name, namespace);
-        // Several are told apart by the prefixes and suffixes that they share with the referrer.
-        for forgive_none in [true, false] {
-            if found.len() > 1 {
-                let own = &self.referrer.history;
-                found.retain(|object| {
-                    same_ending(&own.prefixes, &object.history.prefixes, forgive_none)
-                        && same_ending(&own.suffixes, &object.history.suffixes, forgive_none)
-                });
-            }
-        }
+    ) -> Result<Option<&'a Object>> {
+        let question = Question {
+            name: name.to_owned(),
+            namespace: namespace.map(str::to_owned),
+            scope: self.referrer.id.scope(),
+            subject_namespaces: self.subject_namespaces.clone(),
+            to: self.to,
+            role: self.role.clone(),
+        };
+        let mut answers = self.index.answers.borrow_mut();
+        let namesakes = answers
+            .entry(question)
+            .or_insert_with(|| Namesakes::new(self.candidates(name, namespace)));
+        let found = namesakes.nearest(&self.referrer.history);
         let Some(first) = found.first() else { return Ok(None) };
         let differs = |other: &&&Object| {
             other.id.name != first.id.name
@@ -205,8 +227,4 @@ impl Search<'_> {
             None => Ok(Some(first)),
         }
     }
-}
-
-fn same_ending(a: &[String], b: &[String], forgive_none: bool) -> bool {
-    if a.is_empty() != b.is_empty() { forgive_none } else { a.ends_with(b) || b.ends_with(a) }
 }
