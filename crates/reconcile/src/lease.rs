@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout_at};
 use weir_api::ObjectId;
 use weir_cluster::{Client, DryRun, Error, Patch, Resource};
@@ -13,7 +15,40 @@ const RENEW_WITHIN: Duration = Duration::from_secs(30);
 const RENEW_EVERY: Duration = Duration::from_secs(5);
 const TRY_EVERY: Duration = Duration::from_secs(1);
 
+/// A lease that this process holds, and renews in a task of its own.
 pub struct Lease {
+    release: oneshot::Sender<()>,
+    renewing: JoinHandle<Result<(), Error>>,
+}
+
+impl Lease {
+    /// Returns once this process holds the lease.
+    pub async fn acquire(client: &Client, namespace: &str, name: &str) -> Self {
+        let mut candidate = Candidate::win(client, namespace, name).await;
+        let (release, released) = oneshot::channel();
+        let renewing = tokio::spawn(async move {
+            tokio::select! {
+                () = candidate.keep() => Ok(()),
+                Ok(()) = released => candidate.release().await,
+            }
+        });
+        Self { release, renewing }
+    }
+
+    /// Returns when the lease is lost, after which nothing more may be written.
+    pub async fn lost(&mut self) {
+        self.release.closed().await;
+    }
+
+    /// Lets a standby take over at once.
+    pub async fn release(self) -> Result<(), Error> {
+        // It fails only if the lease is lost already.
+        let _ = self.release.send(());
+        self.renewing.await.unwrap_or(Ok(()))
+    }
+}
+
+struct Candidate {
     client: Client,
     resource: Resource,
     id: ObjectId,
@@ -22,9 +57,8 @@ pub struct Lease {
     seen: Option<(Value, Instant)>,
 }
 
-impl Lease {
-    /// Returns once this process holds the lease.
-    pub async fn acquire(client: &Client, namespace: &str, name: &str) -> Self {
+impl Candidate {
+    async fn win(client: &Client, namespace: &str, name: &str) -> Self {
         let resource = Resource::namespaced("coordination.k8s.io", "v1", "Lease", "leases");
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "weir".into());
         let (id, holder) =
@@ -42,7 +76,7 @@ impl Lease {
     }
 
     /// Renews the lease, and returns only when it is lost.
-    pub async fn keep(&mut self) {
+    async fn keep(&mut self) {
         let mut renewed = Instant::now();
         loop {
             sleep(RENEW_EVERY).await;
@@ -57,8 +91,7 @@ impl Lease {
         }
     }
 
-    /// Lets a standby take over at once.
-    pub async fn release(self) -> Result<(), Error> {
+    async fn release(&self) -> Result<(), Error> {
         match self.client.get(&self.resource, &self.id.namespace, &self.id.name).await? {
             Some(lease) if lease["spec"]["holderIdentity"] == *self.holder => {
                 self.swap(&lease, json!({"holderIdentity": "", "leaseDurationSeconds": 1})).await

@@ -1,3 +1,61 @@
-//! The `weir` command line.
+//! The `weir` command line. Results go to standard output and progress to standard error.
 
-fn main() {}
+mod commands;
+mod logging;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Keeps Kubernetes clusters equal to what is declared in Git.
+#[derive(Parser)]
+#[command(name = "weir", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the controllers
+    Run(Box<commands::run::Args>),
+    /// Print what `kustomize build DIR` prints
+    Kustomize(commands::kustomize::Args),
+    /// Release a held prune
+    Approve(commands::approve::Args),
+    /// Print the custom resource definitions
+    Crds,
+}
+
+fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Run(args) => block_on(commands::run::run(*args)),
+        Command::Kustomize(args) => commands::kustomize::run(args),
+        Command::Approve(args) => block_on(commands::approve::run(args)),
+        Command::Crds => commands::crds::run(),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", terminal::plain(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let runtime = runtime()?;
+    let result = runtime.block_on(command);
+    // A build that has overrun its time must not keep the process alive.
+    runtime.shutdown_background();
+    result
+}
+
+/// Builds run on the runtime's threads, so those get the stack that the depth limits assume.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(weir_kustomize::STACK_BYTES)
+        .build()
+}

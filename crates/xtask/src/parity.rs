@@ -55,7 +55,9 @@ pub fn run(arguments: &[String]) -> Result<()> {
             }
             [_, _, _, _, ..] => uncovered += 1,
             _ => {
-                return Err(format!("cases.tsv has a line of fewer than four fields: {line}").into());
+                return Err(
+                    format!("cases.tsv has a line of fewer than four fields: {line}").into()
+                );
             }
         }
     }

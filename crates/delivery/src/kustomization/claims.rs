@@ -52,7 +52,10 @@ impl Claims for Rivals<'_> {
             let siblings = match self.controller.siblings(self.source).await {
                 Ok(siblings) => siblings,
                 Err(halt) => {
-                    return Survey { doubt: Some(halt.explain().1.to_owned()), ..Survey::default() };
+                    return Survey {
+                        doubt: Some(halt.explain().1.to_owned()),
+                        ..Survey::default()
+                    };
                 }
             };
             let mut survey = Survey { doubt: self.doubt(&siblings).await, ..Survey::default() };

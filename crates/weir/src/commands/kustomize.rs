@@ -1,0 +1,67 @@
+//! `weir kustomize`.
+
+use std::cell::OnceCell;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::anyhow;
+use bytes::Bytes;
+use weir_delivery::RemoteBases;
+use weir_fetch::git::Auth;
+use weir_fetch::{Fetcher, Secret};
+use weir_kustomize::{GitBase, Remote};
+use weir_tree::{Limits, Tree};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The directory that holds the kustomization file
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let build = move || weir_kustomize::build_directory(&args.dir, Some(&Network::default()));
+    let building =
+        std::thread::Builder::new().stack_size(weir_kustomize::STACK_BYTES).spawn(build)?;
+    crate::terminal::print(
+        &building.join().map_err(|_| anyhow!("Weir failed on this input; please report it"))??,
+    )
+}
+
+/// Set up at the first remote base, which most builds never name.
+#[derive(Default)]
+struct Network(OnceCell<Result<(RemoteBases, tokio::runtime::Runtime), String>>);
+
+impl Network {
+    fn connect(&self) -> Result<impl Remote + '_, String> {
+        let started = self.0.get_or_init(|| {
+            let runtime = crate::runtime().map_err(|error| error.to_string())?;
+            let bases = runtime.block_on(async {
+                RemoteBases::new(Arc::new(Fetcher::new()), Limits::default(), own_ssh_key())
+            });
+            Ok((bases, runtime))
+        });
+        started.as_ref().map(|(bases, _)| bases.connect(None)).map_err(String::clone)
+    }
+}
+
+impl Remote for Network {
+    fn repository(&self, base: &GitBase) -> Result<Arc<Tree>, String> {
+        self.connect()?.repository(base)
+    }
+
+    fn file(&self, url: &str) -> Result<Bytes, String> {
+        self.connect()?.file(url)
+    }
+}
+
+/// The first of the keys that `ssh` tries by default, with the user's known hosts.
+fn own_ssh_key() -> Auth {
+    let read = |name| std::fs::read_to_string(std::env::home_dir()?.join(".ssh").join(name)).ok();
+    match (["id_ed25519", "id_ecdsa", "id_rsa"].into_iter().find_map(read), read("known_hosts")) {
+        (Some(key), Some(known_hosts)) => {
+            Auth::Ssh { identity: Secret::new(key), passphrase: None, known_hosts }
+        }
+        _ => Auth::None,
+    }
+}

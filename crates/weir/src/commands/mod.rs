@@ -1,0 +1,6 @@
+//! One module for each subcommand.
+
+pub mod approve;
+pub mod crds;
+pub mod kustomize;
+pub mod run;

@@ -1,0 +1,185 @@
+//! The flags of `weir run`. They have the names and the spellings of Flux's.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{ArgAction, ValueEnum};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use tracing::level_filters::LevelFilter;
+use weir_api::Duration;
+use weir_delivery::Gates;
+use weir_kustomize::{Selector, Target};
+use weir_reconcile::Shard;
+use weir_tree::Limits;
+
+use crate::logging::Encoding;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Role {
+    /// Fetches sources and serves their artifacts
+    Source,
+    /// Applies Kustomizations
+    Kustomize,
+}
+
+/// Go's boolean flags are written `--name` or `--name=false`.
+trait GoSwitch {
+    fn go_switch(self, default: &'static str) -> Self;
+}
+
+impl GoSwitch for clap::Arg {
+    fn go_switch(self, default: &'static str) -> Self {
+        self.num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true")
+            .default_value(default)
+            .required(false)
+    }
+}
+
+#[derive(Debug, Clone, clap::Parser)]
+pub struct Args {
+    /// The kubeconfig to use in place of KUBECONFIG or the Pod's account
+    #[arg(long)]
+    pub kubeconfig: Option<PathBuf>,
+    /// The namespace that Weir runs in, which holds its leases
+    #[arg(long, env = "RUNTIME_NAMESPACE", default_value = "flux-system")]
+    pub runtime_namespace: String,
+    /// What this process does
+    #[arg(long, value_delimiter = ',', default_value = "source,kustomize")]
+    pub roles: Vec<Role>,
+    /// Work only while holding the lease of each role
+    #[arg(long, go_switch = "false", action = ArgAction::Set)]
+    pub enable_leader_election: bool,
+    /// With false, reconcile only the objects in Weir's own namespace
+    #[arg(long, go_switch = "true", action = ArgAction::Set)]
+    pub watch_all_namespaces: bool,
+    /// Reconcile only the objects whose labels match
+    #[arg(long, default_value = "", hide_default_value = true)]
+    pub watch_label_selector: String,
+    /// How many objects may fetch, and how many may apply, at once
+    #[arg(long, default_value_t = 32)]
+    pub concurrent: usize,
+
+    /// Where artifacts are kept [default: a temporary folder]
+    #[arg(long, env = "STORAGE_PATH", help_heading = "Artifacts")]
+    pub storage_path: Option<PathBuf>,
+    /// Where artifacts are served
+    #[arg(long, env = "STORAGE_ADDR", default_value = ":9090", help_heading = "Artifacts")]
+    pub storage_addr: String,
+    /// The host and port in artifacts' URLs [default: this machine's]
+    #[arg(long, env = "STORAGE_ADV_ADDR", help_heading = "Artifacts")]
+    pub storage_adv_addr: Option<String>,
+    /// How many artifacts of each source are kept
+    #[arg(long, default_value_t = 2, help_heading = "Artifacts")]
+    pub artifact_retention_records: usize,
+    /// How long older artifacts stay
+    #[arg(long, default_value = "1m", help_heading = "Artifacts")]
+    pub artifact_retention_ttl: Duration,
+    /// The most bytes that a source may hold
+    #[arg(long, default_value_t = Limits::default().bytes, help_heading = "Artifacts")]
+    pub max_source_bytes: u64,
+    /// The most files that a source may hold
+    #[arg(long, default_value_t = Limits::default().files, help_heading = "Artifacts")]
+    pub max_source_files: u64,
+
+    /// The ServiceAccount that a Kustomization acts as if it names none
+    #[arg(long, help_heading = "Tenants")]
+    pub default_service_account: Option<String>,
+    /// Refuse sources in other namespaces
+    #[arg(long, go_switch = "false", action = ArgAction::Set, help_heading = "Tenants")]
+    pub no_cross_namespace_refs: bool,
+    /// Refuse kustomize bases that are named by URL
+    #[arg(long, go_switch = "false", action = ArgAction::Set, help_heading = "Tenants")]
+    pub no_remote_bases: bool,
+
+    /// Take over the fields of managers whose names begin with this, as with kubectl's
+    #[arg(long, help_heading = "Applying")]
+    pub override_manager: Vec<String>,
+    /// Kinds to apply before the rest, as group/Kind
+    #[arg(long, value_delimiter = ',', value_parser = group_and_kind, help_heading = "Applying")]
+    pub custom_apply_stage_kinds: Vec<(String, String)>,
+    /// Flux's feature gates, as Name=true,Name=false
+    #[arg(long, value_parser = gates, default_value = "", hide_default_value = true, help_heading = "Applying")]
+    pub feature_gates: Gates,
+    /// The first wait after a failure
+    #[arg(long, default_value = "750ms", help_heading = "Applying")]
+    pub min_retry_delay: Duration,
+    /// The longest wait after a failure
+    #[arg(long, default_value = "15m", help_heading = "Applying")]
+    pub max_retry_delay: Duration,
+    /// By how much an interval may vary
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(..100), help_heading = "Applying")]
+    pub interval_jitter_percentage: u8,
+
+    /// Where /metrics is served
+    #[arg(long, default_value = ":8080", help_heading = "Operating")]
+    pub metrics_addr: String,
+    /// Where /healthz and /readyz are served
+    #[arg(long, default_value = ":9440", help_heading = "Operating")]
+    pub health_addr: String,
+    /// trace, debug, info or error
+    #[arg(long, default_value = "info", help_heading = "Operating")]
+    pub log_level: LevelFilter,
+    #[arg(long, default_value = "json", help_heading = "Operating")]
+    pub log_encoding: Encoding,
+    /// How long work under way may take after SIGTERM
+    #[arg(long, default_value = "25s", help_heading = "Operating")]
+    pub graceful_shutdown_timeout: Duration,
+}
+
+impl Args {
+    pub fn shard(&self) -> anyhow::Result<Shard> {
+        if self.watch_label_selector.is_empty() {
+            return Ok(Arc::new(|_| true));
+        }
+        let target = Target::new(&Selector {
+            label_selector: self.watch_label_selector.clone(),
+            ..Selector::default()
+        })?;
+        Ok(Arc::new(move |object| target.matches(&json!({"metadata": {"labels": object.labels}}))))
+    }
+
+    /// The leases of Flux's controllers for the same roles and shard, in a fixed order.
+    pub fn leases(&self) -> Vec<String> {
+        let shard = match self.watch_label_selector.as_str() {
+            "" => String::new(),
+            selector => format!("-{}", &hex::encode(Sha256::digest(selector))[..8]),
+        };
+        let all = [(Role::Source, weir_sources::LEASE), (Role::Kustomize, weir_delivery::LEASE)];
+        all.iter()
+            .filter(|(role, _)| self.enable_leader_election && self.roles.contains(role))
+            .map(|(_, lease)| format!("{lease}{shard}"))
+            .collect()
+    }
+}
+
+fn group_and_kind(text: &str) -> Result<(String, String), std::convert::Infallible> {
+    let (group, kind) = text.trim().rsplit_once('/').unwrap_or(("", text.trim()));
+    Ok((group.to_owned(), kind.to_owned()))
+}
+
+fn gates(text: &str) -> Result<Gates, String> {
+    let mut gates = Gates::default();
+    for setting in text.split(',').filter(|setting| !setting.is_empty()) {
+        let (name, on) = setting
+            .split_once('=')
+            .and_then(|(name, on)| Some((name, on.parse::<bool>().ok()?)))
+            .ok_or("write Name=true or Name=false")?;
+        match name {
+            "StrictPostBuildSubstitutions" => gates.strict_substitution = on,
+            "AdditiveCELDependencyCheck" => gates.additive_ready_expr = on,
+            "DisableFailFastBehavior" => gates.fail_fast = !on,
+            "ExternalArtifact" => gates.external_artifacts = on,
+            // These tune Flux's caches and waits, and change nothing that is applied.
+            "CacheSecretsAndConfigMaps"
+            | "DisableStatusPollerCache"
+            | "CancelHealthCheckOnNewRevision"
+            | "DirectSourceFetch" => {}
+            _ if !on => {}
+            _ => return Err(format!("Weir cannot honour the gate {name}")),
+        }
+    }
+    Ok(gates)
+}
