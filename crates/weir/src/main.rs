@@ -18,6 +18,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Start a local control plane and Weir, and sync a folder to it
+    Sandbox(commands::sandbox::Args),
     /// Run the controllers
     Run(Box<commands::run::Args>),
     /// Print what `kustomize build DIR` prints
@@ -30,6 +32,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Sandbox(args) => block_on(commands::sandbox::run(args)),
         Command::Run(args) => block_on(commands::run::run(*args)),
         Command::Kustomize(args) => commands::kustomize::run(args),
         Command::Approve(args) => block_on(commands::approve::run(args)),

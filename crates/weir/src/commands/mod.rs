@@ -4,3 +4,4 @@ pub mod approve;
 pub mod crds;
 pub mod kustomize;
 pub mod run;
+pub mod sandbox;

@@ -2,3 +2,4 @@
 #![allow(clippy::unwrap_used)]
 
 mod command_line;
+mod sandbox;

@@ -1,0 +1,162 @@
+//! `weir sandbox`: a local control plane and Weir's controllers, syncing a folder.
+
+mod bootstrap;
+mod display;
+mod folder;
+mod progress;
+mod skipped;
+mod survey;
+
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+use weir_api::ObjectId;
+use weir_cluster::{Client, DryRun};
+use weir_sandbox::{ControlPlane, Options, User, free_port};
+use weir_sources::StandIn;
+
+use self::bootstrap::Bootstrap;
+use self::folder::Folder;
+use self::progress::Progress;
+use self::skipped::Skipped;
+use self::survey::State;
+use super::run;
+use crate::terminal;
+
+const MANAGER: &str = "weir-sandbox";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The top of the repository
+    #[arg(default_value = ".")]
+    repo: PathBuf,
+    /// The cluster's directory within it [default: the only one in clusters/, else the top]
+    #[arg(long)]
+    path: Option<String>,
+    /// Exit after one sync: with 0 if everything became Ready, else with 1
+    #[arg(long)]
+    once: bool,
+    /// How long to wait while nothing makes progress
+    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+    patience: u64,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let folder = Folder::open(&args.repo)?;
+    let bootstrap = Bootstrap::find(&args.repo, &folder.trees().borrow(), args.path.as_deref())?;
+    let crds = weir_api::crds();
+    let kinds = survey::served(&crds);
+    let skipped = Arc::new(Skipped::new(&bootstrap, kinds.clone()));
+
+    eprintln!("Starting etcd, kube-apiserver and kube-controller-manager on loopback");
+    let options = Options { crds, stand_ins: true, bypass_webhooks: true, audit: false };
+    let plane = tokio::task::spawn_blocking(|| ControlPlane::start(options)).await??;
+    let stopped = run::stop_signal()?;
+    let client = Client::connect(Some(&plane.kubeconfig(User::Admin)), None).await?;
+    create(&client, &bootstrap).await?;
+    eprintln!("The node is a stand-in: it reports Pods as ready, and runs nothing");
+    eprintln!("Syncing {}", args.repo.join(bootstrap.path.as_str()).display());
+    let _controllers = start_controllers(&plane, &folder, bootstrap, skipped.clone()).await?;
+
+    let progress = Progress::watch(client, kinds);
+    let sync = async {
+        let survey = progress.settle(&skipped, Duration::from_secs(args.patience)).await?;
+        let listing = skipped.listing();
+        show(&format!("\n{}{}\n", display::tree(&survey), display::skipped(&listing)))?;
+        match display::causes(&survey, &listing) {
+            Some(causes) if args.once => bail!(causes),
+            Some(causes) => eprintln!("error: {}", terminal::plain(&causes)),
+            None => eprintln!("Nothing failed."),
+        }
+        if args.once {
+            return Ok(());
+        }
+        std::thread::spawn(|| folder.follow());
+        eprintln!("\nEdits are synced as they are saved, until Ctrl-C. For kubectl:");
+        show(&format!("export KUBECONFIG={}\n", plane.kubeconfig(User::Admin).display()))?;
+        match narrate(&progress, &skipped, survey, listing).await? {}
+    };
+    tokio::select! {
+        outcome = sync => outcome,
+        Err(error) = supervise(&plane) => Err(error),
+        () = stopped => if args.once { bail!("stopped before the sync had ended") } else { Ok(()) },
+    }
+}
+
+fn show(text: &str) -> Result<()> {
+    terminal::print(&terminal::plain(text))
+}
+
+async fn start_controllers(
+    plane: &ControlPlane,
+    folder: &Folder,
+    bootstrap: Bootstrap,
+    skipped: Arc<Skipped>,
+) -> Result<run::Running> {
+    let address = format!("127.0.0.1:{}", free_port()?);
+    let args = run::Args {
+        kubeconfig: Some(plane.kubeconfig(User::Weir)),
+        runtime_namespace: bootstrap.root.namespace.clone(),
+        storage_path: Some(plane.scratch().path().join("artifacts")),
+        storage_adv_addr: Some(address.clone()),
+        storage_addr: address,
+        ..clap::Parser::try_parse_from(["run"])?
+    };
+    let folder = StandIn {
+        picks: Arc::new(move |repository| bootstrap.stands_for(&repository.to_json())),
+        tree: folder.trees(),
+    };
+    let skip = Arc::new(move |object: &Value| skipped.check(object));
+    run::start(run::Config { args, folder: Some(folder), skip: Some(skip) }).await
+}
+
+async fn create(client: &Client, bootstrap: &Bootstrap) -> Result<()> {
+    for object in bootstrap.objects() {
+        let id = ObjectId::of(&object);
+        let api_version = object["apiVersion"].as_str().unwrap_or_default();
+        let resource = client.resolve(api_version, &id.kind).await?;
+        match client.create(&resource, &object, DryRun::No).await {
+            Err(error) if error.has_code(409) => {}
+            created => drop(created.with_context(|| format!("cannot create {id}"))?),
+        }
+    }
+    Ok(())
+}
+
+/// Prints each outcome that differs from the one before.
+async fn narrate(
+    progress: &Progress,
+    skipped: &Skipped,
+    mut told: survey::Survey,
+    mut listed: skipped::Listing,
+) -> Result<Infallible> {
+    loop {
+        progress.changed().await;
+        let survey = progress.survey().await?;
+        told.retain(|id, _| survey.contains_key(id));
+        for (id, report) in survey.into_iter().filter(|(_, report)| report.state != State::Working)
+        {
+            if told.get(&id) != Some(&report) {
+                show(&(display::status(&id, &report) + "\n"))?;
+                told.insert(id, report);
+            }
+        }
+        let mut news = skipped.listing();
+        news.retain(|reason, ids| {
+            ids.retain(|id| listed.entry(*reason).or_default().insert(id.clone()));
+            !ids.is_empty()
+        });
+        show(&display::skipped(&news))?;
+    }
+}
+
+async fn supervise(plane: &ControlPlane) -> Result<Infallible> {
+    loop {
+        plane.check_running()?;
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}

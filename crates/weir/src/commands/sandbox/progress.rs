@@ -1,0 +1,103 @@
+//! Decides when a sync has gone as far as it will go.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use weir_api::keys;
+use weir_cluster::{Change, Client, Partial, Patch, Query, Resource};
+
+use super::skipped::{Reason, Skipped};
+use super::survey::{self, State, Survey};
+
+/// How long work that shows no progress is waited for, once the outcome is known to be failure.
+const PATIENCE_AFTER_FAILURE: Duration = Duration::from_secs(10);
+const PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Progress {
+    client: Client,
+    kinds: Vec<Resource>,
+    changed: Arc<Notify>,
+    _watches: JoinSet<()>,
+}
+
+impl Progress {
+    pub fn watch(client: Client, kinds: Vec<Resource>) -> Self {
+        let (changed, mut watches) = (Arc::new(Notify::new()), JoinSet::new());
+        for kind in kinds.clone() {
+            let (client, changed) = (client.clone(), changed.clone());
+            watches.spawn(async move {
+                let query = Query { metadata_only: true, ..Query::default() };
+                client.watch(&kind, &query, |_: Change<Partial>| changed.notify_one()).await;
+            });
+        }
+        Self { client, kinds, changed, _watches: watches }
+    }
+
+    pub async fn survey(&self) -> Result<Survey> {
+        survey::take(&self.client, &self.kinds).await
+    }
+
+    /// Returns a moment after something has changed, so that a burst counts once.
+    pub async fn changed(&self) {
+        self.changed.notified().await;
+        tokio::time::sleep(PAUSE).await;
+    }
+
+    /// Waits until all is Ready, or all else has failed even on a fresh try, or nothing has
+    /// reached a new state for `patience`.
+    pub async fn settle(&self, skipped: &Skipped, patience: Duration) -> Result<Survey> {
+        let (mut reached, mut last_progress) = (BTreeSet::new(), Instant::now());
+        let (mut previous, mut retried_after) = (Survey::new(), None);
+        loop {
+            let survey = self.survey().await?;
+            let count = |state| survey.values().filter(|report| report.state == state).count();
+            for (id, report) in &survey {
+                if reached.insert((id.clone(), report.state)) {
+                    last_progress = Instant::now();
+                }
+            }
+            let doomed =
+                count(State::Failed) > 0 || skipped.listing().contains_key(&Reason::NotServed);
+            let patience = if doomed { patience.min(PATIENCE_AFTER_FAILURE) } else { patience };
+            if last_progress.elapsed() > patience {
+                return Ok(survey);
+            }
+            // Kinds are listed one after another, so only two equal surveys show one moment.
+            if count(State::Working) == 0 && survey == previous {
+                let ready = Some(count(State::Ready));
+                if survey.values().all(|report| report.state.is_fine()) || ready <= retried_after {
+                    return Ok(survey);
+                }
+                // A failure may have been for want of something that has become Ready since.
+                retried_after = ready;
+                self.retry(&survey).await?;
+            }
+            previous = survey;
+            let _ = tokio::time::timeout(PAUSE * 3, self.changed()).await;
+        }
+    }
+
+    async fn retry(&self, survey: &Survey) -> Result<()> {
+        let token = jiff::Timestamp::now().to_string();
+        for kind in &self.kinds {
+            let unready = survey.iter().filter(|(_, report)| !report.state.is_fine());
+            for (id, _) in unready.filter(|(id, _)| id.is(&kind.group, &kind.kind)) {
+                let patch = json!({"metadata": {"annotations": {keys::REQUESTED_AT: token}}});
+                match self
+                    .client
+                    .patch::<Value>(kind, id, super::MANAGER, Patch::Merge(patch))
+                    .await
+                {
+                    Err(error) if !error.is_not_found() => return Err(error.into()),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+}
