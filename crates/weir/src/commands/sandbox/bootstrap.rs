@@ -71,7 +71,7 @@ impl Bootstrap {
     /// What to create, in order.
     pub fn objects(&self) -> Vec<Value> {
         let mut source = json!({"url": "https://sandbox.invalid/folder", "interval": "10m"});
-        for field in ["ignore", "include", "sparseCheckout"] {
+        for field in ["ignore", "include"] {
             source[field] = self.source_spec[field].clone();
         }
         let mut root = json!({"interval": "10m", "prune": true, "path": self.path.to_string()});

@@ -104,7 +104,7 @@ async fn start_controllers(
         storage_path: Some(plane.scratch().path().join("artifacts")),
         storage_adv_addr: Some(address.clone()),
         storage_addr: address,
-        ..clap::Parser::try_parse_from(["run"])?
+        ..clap::Parser::try_parse_from(["run", "--feature-gates=ExternalArtifact=true"])?
     };
     let folder = StandIn {
         picks: Arc::new(move |repository| bootstrap.stands_for(&repository.to_json())),

@@ -64,13 +64,16 @@ fn report(id: &ObjectId, object: &Value, all: &BTreeMap<ObjectId, Value>) -> Rep
     let request = metadata.annotation(keys::REQUESTED_AT);
     let is_current = ready["observedGeneration"] == metadata.generation
         && (request.is_none() || request == status["lastHandledReconcileAt"].as_str());
-    let lags =
-        source_revision(id, object, all).is_some_and(|r| *r != status["lastAppliedRevision"]);
+    let source = source(id, object, all);
+    let revision = source.and_then(|source| source.pointer("/status/artifact/revision"));
+    let lags = revision.is_some_and(|revision| *revision != status["lastAppliedRevision"]);
+    let is_held_up =
+        ready["reason"] == "DependencyNotReady" || source.is_some() && revision.is_none();
     let state = match ready["status"].as_str() {
         _ if object["spec"]["suspend"] == true => State::Suspended,
         _ if !is_current || metadata.is_terminating() => State::Working,
         Some("True") if !lags => State::Ready,
-        Some("False") if ready["reason"] == "DependencyNotReady" => State::Waiting,
+        Some("False") if is_held_up => State::Waiting,
         Some("False") => State::Failed,
         _ => State::Working,
     };
@@ -84,7 +87,7 @@ fn report(id: &ObjectId, object: &Value, all: &BTreeMap<ObjectId, Value>) -> Rep
     Report { state, message: message.to_owned(), inventory }
 }
 
-fn source_revision<'a>(
+fn source<'a>(
     id: &ObjectId,
     object: &Value,
     all: &'a BTreeMap<ObjectId, Value>,
@@ -92,6 +95,33 @@ fn source_revision<'a>(
     let source = &object["spec"]["sourceRef"];
     let (kind, name) = (source["kind"].as_str()?, source["name"].as_str()?);
     let namespace = source["namespace"].as_str().unwrap_or(&id.namespace);
-    let source = all.get(&ObjectId::new(weir_api::source::GROUP, kind, namespace, name))?;
-    source.pointer("/status/artifact/revision")
+    all.get(&ObjectId::new(weir_api::source::GROUP, kind, namespace, name))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_kustomization_is_judged_against_its_source() {
+        let state = |ready: &str, source_status: Value| {
+            let id = ObjectId::new(weir_api::source::GROUP, "GitRepository", "a", "b");
+            let object = json!({
+                "metadata": {"generation": 1},
+                "spec": {"sourceRef": {"kind": "GitRepository", "name": "b"}},
+                "status": {
+                    "lastAppliedRevision": "old",
+                    "conditions": [{"type": "Ready", "status": ready, "observedGeneration": 1}],
+                },
+            });
+            report(&id, &object, &[(id.clone(), json!({"status": source_status}))].into()).state
+        };
+        let at = |revision| json!({"artifact": {"revision": revision}});
+        assert_eq!(state("True", at("old")), State::Ready);
+        assert_eq!(state("True", at("new")), State::Working);
+        assert_eq!(state("False", at("new")), State::Failed);
+        assert_eq!(state("False", Value::Null), State::Waiting);
+    }
 }
