@@ -29,3 +29,10 @@ pub struct Artifact {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub metadata: BTreeMap<String, String>,
 }
+
+impl Artifact {
+    /// The commit or digest in the revision, without the name that led to it.
+    pub fn content_id(&self) -> &str {
+        self.revision.rsplit('@').next().unwrap_or_default()
+    }
+}

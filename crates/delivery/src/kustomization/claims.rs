@@ -1,5 +1,7 @@
 //! Answers the apply engine's questions about what other Kustomizations want.
 
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -12,7 +14,7 @@ use weir_plan::Owner;
 
 use super::build::Build;
 use super::prune::Baseline;
-use super::siblings::{Sibling, Siblings, Variables, is_written_as};
+use super::siblings::{Sibling, Siblings, Variables, without_namespace};
 use super::{Controller, source_id};
 use crate::source::Source;
 
@@ -22,6 +24,8 @@ pub(super) struct Rivals<'a> {
     own: &'a Kustomization,
     source: Option<&'a Source>,
     baseline: Option<Baseline>,
+    /// What each rival met so far declares.
+    declared: tokio::sync::Mutex<HashMap<ObjectId, Option<HashSet<ObjectId>>>>,
 }
 
 impl Claims for Rivals<'_> {
@@ -77,11 +81,20 @@ impl<'a> Rivals<'a> {
         source: Option<&'a Source>,
         baseline: Option<Baseline>,
     ) -> Self {
-        Self { controller, own, source, baseline }
+        Self { controller, own, source, baseline, declared: Default::default() }
     }
 
     /// Whether the rival's build has the object; nothing if it cannot be built.
     async fn declares(&self, rival: &Kustomization, id: &ObjectId) -> Option<bool> {
+        let mut declared = self.declared.lock().await;
+        let ids = match declared.entry(rival.id()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => unknown.insert(self.ids_of(rival).await),
+        };
+        Some(ids.as_ref()?.contains(id))
+    }
+
+    async fn ids_of(&self, rival: &Kustomization) -> Option<HashSet<ObjectId>> {
         let source = self
             .controller
             .sources
@@ -95,7 +108,13 @@ impl<'a> Rivals<'a> {
             .await
             .ok()?;
         let built = build.result.as_ref().ok().filter(|_| complete)?;
-        Some(built.objects.iter().any(|object| is_written_as(id, &object.id)))
+        Some(
+            built
+                .objects
+                .iter()
+                .flat_map(|object| [object.id.clone(), without_namespace(&object.id)])
+                .collect(),
+        )
     }
 
     /// A question that goes unanswered counts as yes, which keeps the object.
@@ -110,11 +129,12 @@ impl<'a> Rivals<'a> {
         tenant.account().is_none() || tenant.may("patch", resource, id).await.unwrap_or(true)
     }
 
-    /// Leaves out this Kustomization as it is, and any that has begun to go since the search.
-    fn counts(&self, sibling: &Sibling) -> bool {
+    /// Leaves out this Kustomization as it is, and any that is going.
+    fn counts(&self, siblings: &Siblings, sibling: &Sibling) -> bool {
         let is_own = sibling.id == self.own.id()
             && (sibling.declared_by.is_none() || self.own.metadata.is_terminating());
         !is_own
+            && !siblings.leaving.contains(sibling.root())
             && self
                 .controller
                 .store
@@ -129,7 +149,7 @@ impl<'a> Rivals<'a> {
         id: &ObjectId,
     ) -> Option<ObjectId> {
         let wanting: Vec<&Arc<Sibling>> =
-            siblings.wanting(id).filter(|sibling| self.counts(sibling)).collect();
+            siblings.wanting(id).filter(|sibling| self.counts(siblings, sibling)).collect();
         for sibling in wanting {
             if self.may_write(&sibling.id, &sibling.spec, resource, id).await
                 || self.rights_may_come(siblings, sibling)
@@ -139,7 +159,9 @@ impl<'a> Rivals<'a> {
         }
         // One on another source, which has been leaving the object to this one.
         for holder in self.controller.index.other_holders(id, &self.own.id()) {
-            if self.keeps(&Owner(holder.clone()), resource, id).await {
+            if !siblings.leaving.contains(&holder)
+                && self.keeps(&Owner(holder.clone()), resource, id).await
+            {
                 return Some(holder);
             }
         }
@@ -152,8 +174,10 @@ impl<'a> Rivals<'a> {
             .source
             .and_then(|source| source.status.artifact.as_ref())
             .map(|artifact| &artifact.revision);
-        let others =
-            siblings.granting.iter().filter(|other| other.id != claimant.id && self.counts(other));
+        let others = siblings
+            .granting
+            .iter()
+            .filter(|other| other.id != claimant.id && self.counts(siblings, other));
         others.into_iter().any(|other| {
             let live = self.controller.store.get(&other.id).filter(|_| other.declared_by.is_none());
             live.is_none_or(|live| {
@@ -168,7 +192,7 @@ impl<'a> Rivals<'a> {
     /// A sibling's own error is not repeated: it may be another tenant's.
     async fn doubt(&self, siblings: &Siblings) -> Option<String> {
         if let Some((sibling, source)) =
-            siblings.lagging.iter().find(|(sibling, _)| self.counts(sibling))
+            siblings.lagging.iter().find(|(sibling, _)| self.counts(siblings, sibling))
         {
             return Some(format!(
                 "{} may want them, and its source {source} is not at the same revision",
@@ -176,7 +200,7 @@ impl<'a> Rivals<'a> {
             ));
         }
         let unbuilt: Vec<_> =
-            siblings.unbuilt.iter().filter(|(sibling, _)| self.counts(sibling)).collect();
+            siblings.unbuilt.iter().filter(|(sibling, _)| self.counts(siblings, sibling)).collect();
         for (sibling, build) in unbuilt {
             if !self.was_so_before(sibling, build.as_deref()).await {
                 return Some(format!("{} may want them, and cannot be built just now", sibling.id));

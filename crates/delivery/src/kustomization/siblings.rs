@@ -8,6 +8,7 @@ use serde::Deserialize;
 use weir_api::kustomization::{Kustomization, KustomizationSpec};
 use weir_api::source::Artifact;
 use weir_api::{ObjectId, Spec};
+use weir_plan::{Mark, Owner};
 use weir_reconcile::{ConfigKind, Entries, Halt};
 
 use super::build::{Build, Order, Reuse, variable_sources};
@@ -35,17 +36,14 @@ pub(super) struct Siblings {
     pub lagging: Vec<(Arc<Sibling>, ObjectId)>,
     /// Those that declare roles or bindings.
     pub granting: Vec<Arc<Sibling>>,
+    /// Those that exist, and that their own owner is about to prune.
+    pub leaving: HashSet<ObjectId>,
 }
 
-fn without_namespace(id: &ObjectId) -> ObjectId {
+/// kustomize puts a namespace on cluster-scoped kinds that it does not know, so an id that has
+/// none matches one that is written with any.
+pub(super) fn without_namespace(id: &ObjectId) -> ObjectId {
     ObjectId { namespace: String::new(), ..id.clone() }
-}
-
-/// kustomize puts a namespace on cluster-scoped kinds that it does not know.
-pub(super) fn is_written_as(id: &ObjectId, written: &ObjectId) -> bool {
-    id.name == written.name
-        && id.is(&written.group, &written.kind)
-        && (id.namespace.is_empty() || id.namespace == written.namespace)
 }
 
 impl Siblings {
@@ -70,6 +68,8 @@ struct Search<'a> {
     sourceless: Vec<Arc<Sibling>>,
     declared_sources: HashMap<ObjectId, Origin>,
     declared: HashSet<ObjectId>,
+    /// Those whose wants are known in full.
+    built: HashSet<ObjectId>,
     variables: Variables,
 }
 
@@ -100,6 +100,7 @@ impl Controller {
                 sourceless: Vec::new(),
                 declared_sources: HashMap::new(),
                 declared: HashSet::new(),
+                built: HashSet::new(),
                 variables: Variables::default(),
             };
             search.run().await.map(Arc::new)
@@ -147,7 +148,40 @@ impl Search<'_> {
             let Some(sibling) = self.sourceless.extract_if(.., coming).next() else { break };
             self.build(sibling, artifact).await;
         }
+        self.find_leaving();
+        // One that a build replaces is judged by its replacement.
+        self.found
+            .unbuilt
+            .retain(|(old, _)| old.declared_by.is_some() || !self.declared.contains(&old.id));
         Ok(self.found)
+    }
+
+    /// A commit that removes a Kustomization usually removes its directory too. That it cannot be
+    /// built then must not hold up the very prune that removes it.
+    fn find_leaving(&mut self) {
+        let (store, mut staying) = (&self.controller.store, self.controller.store.all());
+        let is_dropped = |child: &Kustomization, found: &Siblings| {
+            let (id, own) = (child.id(), Owner(child.id()));
+            let parent = own.peer_in(&child.metadata).and_then(|parent| store.get(&parent.0));
+            let Some(parent) = parent.filter(|_| !own.sees(Mark::Keep, &child.metadata)) else {
+                return false;
+            };
+            let prunes = if parent.metadata.is_terminating() || found.leaving.contains(&parent.id())
+            {
+                parent.spec.deletes_its_objects()
+            } else {
+                parent.spec.prune && !parent.spec.suspend && self.built.contains(&parent.id())
+            };
+            prunes && found.wanting(&id).all(|sibling| found.leaving.contains(sibling.root()))
+        };
+        loop {
+            let dropped: Vec<_> =
+                staying.extract_if(.., |child| is_dropped(child, &self.found)).collect();
+            if dropped.is_empty() {
+                return;
+            }
+            self.found.leaving.extend(dropped.iter().map(|child| child.id()));
+        }
     }
 
     async fn visit(&mut self, sibling: Arc<Sibling>) -> Result<(), Halt> {
@@ -164,7 +198,9 @@ impl Search<'_> {
         match (&self.home, &source.status.artifact) {
             (Some((origin, _)), _) if source.origin() != *origin => {}
             (Some((_, ours)), theirs)
-                if theirs.as_ref().is_none_or(|theirs| theirs.revision != ours.revision) =>
+                if theirs
+                    .as_ref()
+                    .is_none_or(|theirs| theirs.content_id() != ours.content_id()) =>
             {
                 self.found.lagging.push((sibling, id));
             }
@@ -203,6 +239,8 @@ impl Search<'_> {
         }
         if !complete || build.result.is_err() {
             self.found.unbuilt.push((sibling, Some(build)));
+        } else {
+            self.built.insert(sibling.id.clone());
         }
     }
 

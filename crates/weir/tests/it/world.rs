@@ -1,0 +1,457 @@
+//! What every test stands on: a namespace in one shared control plane, a Git repository, and a
+//! `weir run` of its own. In any text given to it, `NS` stands for the namespace.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::PathBuf;
+use std::process::{Command, Output};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use weir_api::{Metadata, ObjectId, keys};
+use weir_cluster::{Client, DryRun, Patch, Query, Resource};
+use weir_sandbox::{
+    AuditedRequest, ControlPlane, GitOptions, GitServer, Options, Repository, User,
+};
+
+const PATIENCE: Duration = Duration::from_secs(90);
+
+pub static PLANE: LazyLock<ControlPlane> = LazyLock::new(|| {
+    ControlPlane::start(Options { crds: weir_api::crds(), audit: true, ..Options::default() })
+        .unwrap()
+});
+
+pub struct World {
+    pub ns: String,
+    pub admin: Client,
+    pub git: GitServer,
+    pub repository: Repository,
+    pub weir: Weir,
+}
+
+/// A running `weir run`. It is killed when dropped, and its log is shown if the test has failed.
+pub struct Weir {
+    child: std::process::Child,
+    folder: tempfile::TempDir,
+    arguments: Vec<String>,
+}
+
+fn unique() -> u32 {
+    static NEXT: AtomicU32 = AtomicU32::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+/// Waits until `look` gives a value. Its error says what it saw instead.
+pub async fn until<T>(what: &str, mut look: impl AsyncFnMut() -> Result<T, String>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match look().await {
+            Ok(found) => return found,
+            Err(seen) => assert!(Instant::now() < deadline, "never saw {what}; last saw {seen}"),
+        }
+        tokio::time::sleep(Duration::from_millis(40)).await;
+    }
+}
+
+pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
+    let mut all = object["status"]["conditions"].as_array().into_iter().flatten();
+    all.find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
+}
+
+pub fn message(object: &Value, name: &str) -> String {
+    condition(object, name)["message"].as_str().unwrap_or_default().to_owned()
+}
+
+pub fn inventory(object: &Value) -> Vec<String> {
+    let entries = object["status"]["inventory"]["entries"].as_array().into_iter().flatten();
+    entries
+        .map(|entry| entry["id"].as_str().unwrap().parse::<ObjectId>().unwrap())
+        .map(|id| format!("{}/{}", id.kind, id.name))
+        .collect()
+}
+
+pub fn config_map(name: &str, value: &str) -> String {
+    format!(
+        "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}, namespace: NS}}\ndata:\n  value: {value}\n"
+    )
+}
+
+pub fn service(name: &str, spec: &str) -> String {
+    format!(
+        "---\napiVersion: v1\nkind: Service\nmetadata: {{name: {name}, namespace: NS}}\nspec: {{ports: [{{port: 80}}], {spec}}}\n"
+    )
+}
+
+pub fn deployment(name: &str, replicas: u32) -> String {
+    format!(
+        "---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: {name}, namespace: NS}}\nspec:\n  replicas: {replicas}\n  \
+         selector: {{matchLabels: {{app: {name}}}}}\n  template:\n    metadata: {{labels: {{app: {name}}}}}\n    \
+         spec: {{containers: [{{name: web, image: 'web:1'}}]}}\n"
+    )
+}
+
+pub fn namespace(name: &str) -> String {
+    format!("---\napiVersion: v1\nkind: Namespace\nmetadata: {{name: {name}}}\n")
+}
+
+/// The kind Widget in the group `NS.example.com`.
+pub fn widget_crd(scope: &str) -> String {
+    format!(
+        "---\napiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {{name: widgets.NS.example.com}}\n\
+         spec:\n  group: NS.example.com\n  scope: {scope}\n  names: {{kind: Widget, plural: widgets}}\n  versions:\n  \
+         - {{name: v1, served: true, storage: true, schema: {{openAPIV3Schema: {{type: object, x-kubernetes-preserve-unknown-fields: true}}}}}}\n"
+    )
+}
+
+pub fn widget(name: &str) -> String {
+    format!(
+        "---\napiVersion: NS.example.com/v1\nkind: Widget\nmetadata: {{name: {name}, namespace: NS}}\n"
+    )
+}
+
+/// A Kustomization of the directory with its name. `more` holds spec fields, which win.
+pub fn kustomization(name: &str, more: Value) -> String {
+    let mut spec = json!({"interval": "1h", "prune": true, "path": name, "sourceRef": {"kind": "GitRepository", "name": "fleet"}});
+    spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    let metadata = json!({"name": name, "namespace": "NS"});
+    let object = json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": metadata, "spec": spec});
+    format!("---\n{}", weir_yaml::to_yaml(&object))
+}
+
+pub fn git_repository(name: &str, url: &str, more: Value) -> String {
+    let mut spec = json!({"interval": "1h", "url": url, "ref": {"branch": "main"}});
+    spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    let metadata = json!({"name": name, "namespace": "NS"});
+    format!(
+        "---\n{}\n",
+        json!({"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "GitRepository", "metadata": metadata, "spec": spec})
+    )
+}
+
+impl Weir {
+    pub fn start(arguments: Vec<String>) -> Self {
+        let folder = tempfile::tempdir_in(PLANE.scratch().path()).unwrap();
+        let log = std::fs::File::create(folder.path().join("log")).unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_weir"));
+        command
+            .arg("run")
+            .arg("--storage-path")
+            .arg(folder.path().join("storage"))
+            .args(&arguments);
+        command
+            .args(["--metrics-addr=127.0.0.1:0", "--health-addr=127.0.0.1:0"])
+            .env("KUBECONFIG", PLANE.kubeconfig(User::Weir));
+        Self { child: command.stderr(log).spawn().unwrap(), folder, arguments }
+    }
+
+    /// Another process with the same flags, and an empty disk.
+    pub fn twin(&self) -> Self {
+        Self::start(self.arguments.clone())
+    }
+
+    pub fn kill(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+
+    pub fn terminate(&mut self) -> std::process::ExitStatus {
+        assert!(Command::new("kill").arg(self.child.id().to_string()).status().unwrap().success());
+        self.child.wait().unwrap()
+    }
+
+    pub fn storage(&self) -> PathBuf {
+        self.folder.path().join("storage")
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.folder.path().join("log")).unwrap()
+    }
+
+    /// The whole reply to a GET of the port that a flag names.
+    pub async fn http(&self, flag: &str, path: &str) -> Vec<u8> {
+        let address = until("the port in the log", async || {
+            let log = self.log();
+            let mut lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+            lines
+                .find(|line| line["flag"] == flag)
+                .map(|line| line["address"].as_str().unwrap().to_owned())
+                .ok_or(log.clone())
+        });
+        let (mut stream, mut reply) = (TcpStream::connect(address.await).unwrap(), Vec::new());
+        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+        stream.read_to_end(&mut reply).unwrap();
+        reply
+    }
+
+    /// How many passes of Kustomizations have ended.
+    pub async fn passes(&self) -> u64 {
+        let text = String::from_utf8(self.http("--metrics-addr", "/metrics").await).unwrap();
+        let counts = text.lines().filter(|line| {
+            line.starts_with("controller_runtime_reconcile_total{controller=\"kustomization\"")
+        });
+        counts.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+    }
+
+    pub async fn wait_for_passes(&self, more: u64) {
+        let goal = self.passes().await + more;
+        until("more passes", async || {
+            Some(self.passes().await).filter(|now| *now >= goal).ok_or("too few".into())
+        })
+        .await;
+    }
+}
+
+impl Drop for Weir {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if std::thread::panicking() {
+            eprintln!("The log of weir run:\n{}", self.log());
+        }
+    }
+}
+
+impl World {
+    pub async fn new() -> Self {
+        Self::with(&[], GitOptions::default()).await
+    }
+
+    pub async fn with(flags: &[&str], git: GitOptions) -> Self {
+        let ns = format!("t{}", unique());
+        let admin = Client::connect(Some(&PLANE.kubeconfig(User::Admin)), None).await.unwrap();
+        let git = GitServer::start(git).unwrap();
+        let repository = git.repository("fleet").unwrap();
+        let port = weir_sandbox::free_port().unwrap();
+        let own = [
+            "--watch-all-namespaces=false".into(),
+            format!("--runtime-namespace={ns}"),
+            format!("--storage-addr=127.0.0.1:{port}"),
+        ];
+        let weir = Weir::start(
+            own.into_iter().chain(flags.iter().map(|flag| flag.replace("NS", &ns))).collect(),
+        );
+        let world = Self { ns, admin, git, repository, weir };
+        world.apply(&namespace("NS")).await;
+        world.write("README.md", "A fleet.");
+        world.repository.commit("Begin").unwrap();
+        world.apply(&git_repository("fleet", world.repository.url(), json!({}))).await;
+        world
+    }
+
+    pub fn fill(&self, text: &str) -> String {
+        text.replace("NS", &self.ns)
+    }
+
+    pub fn write(&self, path: &str, text: &str) {
+        self.repository.write(path, self.fill(text)).unwrap();
+    }
+
+    pub fn remove(&self, path: &str) {
+        self.repository.remove(path).unwrap();
+    }
+
+    /// Commits, has the source fetch, and returns the revision once it has.
+    pub async fn commit(&self) -> String {
+        let revision = format!("main@sha1:{}", self.repository.commit("Change").unwrap());
+        self.request("GitRepository/fleet").await;
+        self.wait("GitRepository/fleet", "the commit", |source| {
+            source["status"]["artifact"]["revision"] == *revision
+        })
+        .await;
+        revision
+    }
+
+    /// Writes the files, commits, applies the Kustomizations and waits until each is ready.
+    pub async fn deploy(&self, files: &[(&str, &str)], kustomizations: &[(&str, Value)]) -> String {
+        files.iter().for_each(|(path, text)| self.write(path, text));
+        let revision = self.commit().await;
+        for (name, more) in kustomizations {
+            self.apply(&kustomization(name, more.clone())).await;
+        }
+        for (name, _) in kustomizations {
+            self.ready(name, &revision).await;
+        }
+        revision
+    }
+
+    pub fn restart(&mut self) {
+        self.weir.kill();
+        self.weir = self.weir.twin();
+    }
+
+    /// Finds `Kind/name` in the test's namespace, or `Kind/namespace/name`.
+    async fn locate(&self, object: &str) -> (std::sync::Arc<Resource>, ObjectId) {
+        let object = self.fill(object);
+        let (kind, rest) = object.split_once('/').unwrap();
+        let (namespace, name) = rest.split_once('/').unwrap_or((&self.ns, rest));
+        let api_version = match kind {
+            "Kustomization" => "kustomize.toolkit.fluxcd.io/v1",
+            "GitRepository" => "source.toolkit.fluxcd.io/v1",
+            "Deployment" => "apps/v1",
+            "Job" => "batch/v1",
+            "Lease" => "coordination.k8s.io/v1",
+            "ClusterRole" | "RoleBinding" => "rbac.authorization.k8s.io/v1",
+            "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
+            "Widget" => "NS.example.com/v1",
+            _ => "v1",
+        };
+        let api_version = self.fill(api_version);
+        let resource = until("the kind", async || {
+            self.admin.resolve(&api_version, kind).await.map_err(|e| e.to_string())
+        })
+        .await;
+        let id = resource.id(namespace, name);
+        (resource, id)
+    }
+
+    pub async fn apply(&self, text: &str) {
+        self.apply_verbatim(&self.fill(text)).await;
+    }
+
+    /// For text, such as a certificate, in which `NS` may occur by chance.
+    pub async fn apply_verbatim(&self, text: &str) {
+        for object in weir_yaml::parse_documents(text).unwrap() {
+            let id = ObjectId::of(&object);
+            let resource =
+                self.admin.resolve(object["apiVersion"].as_str().unwrap(), &id.kind).await.unwrap();
+            let patch = Patch::Apply(object.to_string().into(), DryRun::No);
+            self.admin.patch::<Value>(&resource, &id, "test", patch).await.unwrap();
+        }
+    }
+
+    pub async fn patch_as(&self, manager: &str, object: &str, patch: Value) {
+        let (resource, id) = self.locate(object).await;
+        self.admin.patch::<Value>(&resource, &id, manager, Patch::Merge(patch)).await.unwrap();
+    }
+
+    pub async fn patch(&self, object: &str, patch: Value) {
+        self.patch_as("test-patch", object, patch).await;
+    }
+
+    pub async fn patch_status(&self, object: &str, status: Value) {
+        let (resource, id) = self.locate(object).await;
+        self.admin
+            .patch_status::<Value>(&resource, &id, "test", Patch::Merge(json!({"status": status})))
+            .await
+            .unwrap();
+    }
+
+    /// Asks for a pass as `flux reconcile` does, and returns the object when that has been handled.
+    pub async fn request(&self, object: &str) -> Value {
+        let token = unique().to_string();
+        self.patch(object, json!({"metadata": {"annotations": {keys::REQUESTED_AT: token}}})).await;
+        self.wait(object, "the request handled", |object| {
+            object["status"]["lastHandledReconcileAt"] == *token
+        })
+        .await
+    }
+
+    pub async fn delete(&self, object: &str) {
+        let (resource, _) = self.locate(object).await;
+        until("a delete", async || {
+            self.admin
+                .delete(&resource, &Metadata::of(&self.get(object).await))
+                .await
+                .map_err(|e| e.to_string())
+        })
+        .await;
+    }
+
+    pub async fn find(&self, object: &str) -> Option<Value> {
+        let (resource, id) = self.locate(object).await;
+        self.admin.get(&resource, &id.namespace, &id.name).await.unwrap()
+    }
+
+    pub async fn get(&self, object: &str) -> Value {
+        self.find(object).await.unwrap_or_else(|| panic!("there is no {object}"))
+    }
+
+    pub async fn list(&self, kind: &str) -> Vec<Value> {
+        let (resource, _) = self.locate(&format!("{kind}/any")).await;
+        self.admin
+            .list(&resource, &Query { namespace: self.ns.clone(), ..Query::default() })
+            .await
+            .unwrap()
+    }
+
+    pub async fn uid(&self, object: &str) -> String {
+        Metadata::of(&self.get(object).await).uid
+    }
+
+    /// Whether the object exists and is not being deleted.
+    pub async fn lives(&self, object: &str) -> bool {
+        self.find(object).await.is_some_and(|found| !Metadata::of(&found).is_terminating())
+    }
+
+    pub async fn wait(&self, object: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        until(&format!("{what} on {object}"), async || match self.find(object).await {
+            Some(found) if holds(&found) => Ok(found),
+            found => Err(found.map_or("no object".into(), |found| found["status"].to_string())),
+        })
+        .await
+    }
+
+    pub async fn gone(&self, object: &str) {
+        until(&format!("the end of {object}"), async || {
+            self.find(object).await.map_or(Ok(()), |found| Err(found["status"].to_string()))
+        })
+        .await;
+    }
+
+    pub async fn ready(&self, name: &str, revision: &str) -> Value {
+        let is_ready = |object: &Value| {
+            condition(object, "Ready")["status"] == "True"
+                && object["status"]["lastAppliedRevision"] == revision
+                && object["status"]["observedGeneration"] == object["metadata"]["generation"]
+        };
+        self.wait(&format!("Kustomization/{name}"), "Ready", is_ready).await
+    }
+
+    /// Waits for a condition with this reason, and returns its message.
+    pub async fn reports(&self, object: &str, name: &str, reason: &str) -> String {
+        message(
+            &self.wait(object, reason, |object| condition(object, name)["reason"] == reason).await,
+            name,
+        )
+    }
+
+    pub async fn fails(&self, name: &str, reason: &str) -> String {
+        self.reports(&format!("Kustomization/{name}"), "Ready", reason).await
+    }
+
+    pub async fn event(&self, text: &str) -> Value {
+        let text = self.fill(text);
+        until(&format!("an event with {text:?}"), async || {
+            let found = self
+                .list("Event")
+                .await
+                .into_iter()
+                .find(|event| event["message"].as_str().is_some_and(|m| m.contains(&text)));
+            found.ok_or("none".into())
+        })
+        .await
+    }
+
+    pub fn approve(&self, name: &str) -> Output {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_weir"));
+        command.args(["approve", &format!("kustomization/{name}"), "-n", &self.ns]);
+        command.env("KUBECONFIG", PLANE.kubeconfig(User::Admin)).output().unwrap()
+    }
+
+    /// Weir's requests in the test's namespace so far, but for watches and Events.
+    pub fn requests(&self) -> Vec<AuditedRequest> {
+        let all = PLANE.requests(User::Weir).unwrap().into_iter();
+        all.filter(|request| {
+            request.namespace == self.ns && request.verb != "watch" && request.resource != "events"
+        })
+        .collect()
+    }
+}
+
+/// Asserts that a text has each of the parts.
+#[track_caller]
+pub fn assert_says(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in {text:?}"));
+}
