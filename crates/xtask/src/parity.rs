@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use crate::workspace::{self, Result};
 
-/// How many times Weir and kustomize each run a case that seems slow, before that is believed.
-const RETRIES: usize = 3;
+/// Each program's time for a case is its best of this many runs, since a run takes so little time
+/// that one pause of the machine outweighs it.
+const RUNS: usize = 3;
 
 struct Tools {
     corpus: PathBuf,
@@ -78,10 +79,10 @@ impl Tools {
         Ok(Run { output, time: start.elapsed() })
     }
 
-    /// A case that seems slower than kustomize is timed again, taking each program's best.
+    /// `weir` and `kustomize` are the first runs.
     fn speedup(&self, case: &str, weir: &Run, kustomize: &Run) -> Result<f64> {
         let (mut ours, mut theirs) = (weir.time, kustomize.time);
-        for _ in 0..if ours > theirs { RETRIES } else { 0 } {
+        for _ in 1..RUNS {
             let (weir, kustomize) = self.run_both(case)?;
             (ours, theirs) = (ours.min(weir.time), theirs.min(kustomize.time));
         }
@@ -115,7 +116,7 @@ fn report(speedups: &[(f64, &str)], different: usize, uncovered: usize) -> Resul
     let cases = speedups.len();
     let mean = (speedups.iter().map(|(speedup, _)| speedup.ln()).sum::<f64>() / cases as f64).exp();
     println!("kustomize: {} of {cases} cases agree", cases - different);
-    println!("speed: {mean:.1}x kustomize's (geometric mean, whole process)");
+    println!("speed: {mean:.1}x kustomize's (geometric mean, whole process, best of {RUNS})");
     println!("least: {least:.1}x, in {least_case}");
     println!("not covered: {uncovered} cases of other tools");
     if different > 0 { Err(format!("{different} cases disagree").into()) } else { Ok(()) }
