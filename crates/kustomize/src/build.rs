@@ -1,7 +1,6 @@
 //! The course of a build: gather each kustomization's objects, transform them, and finish.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use weir_tree::TreePath;
 
@@ -10,7 +9,7 @@ use crate::config::crds;
 use crate::config::field_spec::FieldSpec;
 use crate::config::input::{Input, Strictness};
 use crate::config::schema::Schemas;
-use crate::config::tables::Tables;
+use crate::config::tables::{Configuration, Tables};
 use crate::load::Source;
 use crate::load::place::{Context, Place};
 use crate::load::remote::is_http;
@@ -107,7 +106,7 @@ impl<'a> Site<'a> {
 #[derive(Default)]
 struct Layer {
     objects: Objects,
-    tables: Option<Arc<Tables>>,
+    tables: Tables,
     vars: Vars,
 }
 
@@ -133,7 +132,7 @@ impl Layer {
             self.add_directory(&path.value, true, site)
                 .map_err(|error| error.at(&path.location))?;
         }
-        transform::run(file, &self.tables(), &mut self.objects, site)?;
+        transform::run(file, &self.tables, &mut self.objects, site)?;
         for transformer in plugins(&file.transformers, file, site)? {
             plugin::transform(&transformer, &mut self.objects, site)?;
         }
@@ -145,10 +144,9 @@ impl Layer {
 
     /// The steps that wait until every name is final.
     fn resolve(mut self, site: Site<'_>) -> Result<Objects> {
-        let tables = self.tables();
         generate::add_hashes(&mut self.objects, site)?;
-        references::update(&tables.references, &mut self.objects, site)?;
-        self.vars.expand(&tables.vars, &mut self.objects, site)?;
+        references::update(&self.tables, &mut self.objects, site)?;
+        self.vars.expand(&self.tables, &mut self.objects, site)?;
         self.objects.check_all_unique()?;
         if site.root.asks_for("managedByLabel") {
             let label = BTreeMap::from([(
@@ -218,42 +216,27 @@ impl Layer {
         }
         let mut base = Layer::default();
         base.apply(&file, site)?;
-        self.add_tables(base.tables())?;
+        self.tables.add(base.tables)?;
         base.objects.into_objects().try_for_each(|object| self.objects.push(object))?;
         self.vars.absorb(base.vars)
     }
 
-    fn tables(&self) -> Arc<Tables> {
-        self.tables.clone().unwrap_or_else(Tables::built_in)
-    }
-
-    fn add_tables(&mut self, more: Arc<Tables>) -> Result<()> {
-        // Merging into nothing still drops specs, though none of the built-in ones.
-        let merged = if Arc::ptr_eq(&self.tables(), &more) {
-            more
-        } else {
-            let old = self.tables.take().map(Arc::unwrap_or_clone).unwrap_or_default();
-            old.merge(Arc::unwrap_or_clone(more))?.into()
-        };
-        self.tables = Some(merged);
-        Ok(())
-    }
-
     fn configure(&mut self, file: &Kustomization, site: Site<'_>) -> Result<()> {
-        let mut tables = Tables::built_in();
+        let mut tables = Tables::BuiltIn;
         if !file.configurations.is_empty() {
-            let mut own = Tables::default();
+            let mut own = Tables::Unset;
             for path in &file.configurations {
                 let source = site.place.load(path)?;
                 let node = source.settings()?;
-                let more = Input::new(&node, &source.location, Strictness::Strict).read()?;
-                own = own.merge(more).map_err(|error| error.at(&source.location))?;
+                let more: Configuration =
+                    Input::new(&node, &source.location, Strictness::Strict).read()?;
+                own.add(more.into()).map_err(|error| error.at(&source.location))?;
             }
-            tables = Arc::unwrap_or_clone(tables).merge(own)?.into();
+            tables.add(own)?;
         }
-        self.add_tables(tables)?;
+        self.tables.add(tables)?;
         file.crds.iter().try_for_each(|path| {
-            self.add_tables(crds::read(&site.place.load(path)?, site.budget())?.into())
+            self.tables.add(crds::read(&site.place.load(path)?, site.budget())?.into())
         })
     }
 }

@@ -82,6 +82,17 @@ impl Id {
         }
     }
 
+    /// Whether the tree still has this id.
+    pub(crate) fn is_of(&self, node: &Node) -> bool {
+        let Gvk { group, version, kind } = &self.gvk;
+        let field = |name| node.get("metadata").map_or("", |meta| meta.text_at(name));
+        let api_version = node.text_at("apiVersion");
+        api_version.split_once('/').unwrap_or(("", api_version)) == (group, version)
+            && node.text_at("kind") == kind
+            && field("name") == self.name
+            && field("namespace") == self.namespace
+    }
+
     /// The namespace that counts when ids are compared.
     pub(crate) fn scope(&self) -> &str {
         if self.cluster_scoped { NO_NAMESPACE } else { or(&self.namespace, "default") }

@@ -129,15 +129,15 @@ impl Objects {
         change: impl FnOnce(&mut Object) -> Result<()>,
     ) -> Result<()> {
         let object = &mut self.slots[position];
+        let cluster_scoped = object.id.cluster_scoped;
         if let Err(error) = change(object) {
             return Err(error.during(format_args!("{} (from {})", object.id, object.location)));
         }
         if object.annotation(HISTORY_MARK).is_none() {
             object.history = History::default();
         }
-        let id = Id::of(&object.node, schemas);
-        if id != object.id {
-            object.id = id;
+        if !object.id.is_of(&object.node) || object.id.cluster_scoped != cluster_scoped {
+            object.id = Id::of(&object.node, schemas);
             self.register(position);
         }
         Ok(())

@@ -66,9 +66,10 @@ fn gke_account(record: &mut Record<'_>) -> Result<Node> {
     };
     let (account, project) =
         (field("serviceAccount", "name")?, field("serviceAccount", "projectId")?);
+    let address = format!("{account}@{project}.iam.gserviceaccount.com");
     let mut metadata = json!({
         "name": field("kubernetesService", "name")?,
-        "annotations": {"iam.gke.io/gcp-service-account": format!("{account}@{project}.iam.gserviceaccount.com")},
+        "annotations": {"iam.gke.io/gcp-service-account": address},
     });
     let namespace = field("kubernetesService", "namespace")?;
     if !namespace.is_empty() {

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use weir_yaml::{Node, Scalar, Tag, Value};
 
 use crate::build::Site;
-use crate::config::field_spec::{Create, FieldSpec};
+use crate::config::field_spec::Create;
 use crate::config::input::{Input, Read};
+use crate::config::tables::{Table, Tables};
 use crate::edit::is_text;
 use crate::id::{Gvk, Id, or};
 use crate::objects::Objects;
@@ -95,14 +96,14 @@ impl Vars {
 
     pub(crate) fn expand(
         &self,
-        fields: &[FieldSpec],
+        tables: &Tables,
         objects: &mut Objects,
         site: Site<'_>,
     ) -> Result<()> {
         if self.0.is_empty() {
             return Ok(());
         }
-        let values = self.values(objects)?;
+        let (values, fields) = (self.values(objects)?, tables.fields(Table::Vars));
         let mut expand_node = |node: &mut Node| {
             let expand = |node: &mut Node| expand_scalar(node, &values, site);
             match &mut node.value {

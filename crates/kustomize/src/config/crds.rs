@@ -3,15 +3,15 @@
 use weir_yaml::Node;
 
 use super::field_spec::FieldSpec;
-use super::tables::{References, Tables};
+use super::tables::{Configuration, References, Table};
 use crate::budget::{Budget, check_depth};
 use crate::id::{Gvk, or};
 use crate::load::Source;
 use crate::{Result, edit};
 
-pub(crate) fn read(source: &Source, budget: &Budget) -> Result<Tables> {
+pub(crate) fn read(source: &Source, budget: &Budget) -> Result<Configuration> {
     let definitions = source.settings()?;
-    let mut reader = Reader { definitions: &definitions, budget, tables: Tables::default() };
+    let mut reader = Reader { definitions: &definitions, budget, tables: Configuration::default() };
     for entry in definitions.entries() {
         let location = source.location.on_line(entry.line);
         if entry.value.as_map().is_none() && !entry.value.is_null() {
@@ -35,7 +35,7 @@ fn properties(definition: &Node) -> Option<&Node> {
 struct Reader<'a> {
     definitions: &'a Node,
     budget: &'a Budget,
-    tables: Tables,
+    tables: Configuration,
 }
 
 impl Reader<'_> {
@@ -51,12 +51,12 @@ impl Reader<'_> {
                 |path: &str| FieldSpec { gvk: kind.clone(), path: path.to_owned(), create: false };
             let extension =
                 |name: &str| entry.value.get(&format!("x-kubernetes-{name}")).map(Node::text);
-            for (name, specs) in [
-                ("annotation", &mut self.tables.common_annotations),
-                ("label-selector", &mut self.tables.common_labels),
-                ("identity", &mut self.tables.name_prefix),
+            for (name, table) in [
+                ("annotation", Table::CommonAnnotations),
+                ("label-selector", Table::CommonLabels),
+                ("identity", Table::NamePrefix),
             ] {
-                specs.extend(extension(name).map(|_| spec(&path)));
+                self.tables.fields_mut(table).extend(extension(name).map(|_| spec(&path)));
             }
             if let Some((version, kind)) =
                 extension("object-ref-api-version").zip(extension("object-ref-kind"))

@@ -124,17 +124,10 @@ impl Schemas {
 
 /// Whether a kind that kustomize knows is cluster-scoped.
 fn built_in_scope(api_version: &str, kind: &str) -> Option<bool> {
-    static SCOPES: LazyLock<HashMap<(&str, &str), bool>> = LazyLock::new(|| {
-        let mut scopes = HashMap::with_capacity(128);
-        for (versions, namespaced, clustered) in KINDS {
-            for version in versions.split(' ') {
-                scopes.extend(namespaced.split_whitespace().map(|kind| ((version, kind), false)));
-                scopes.extend(clustered.split_whitespace().map(|kind| ((version, kind), true)));
-            }
-        }
-        scopes
-    });
-    SCOPES.get(&(api_version, kind)).copied()
+    let lists = |words: &str, word| words.split_ascii_whitespace().any(|one| one == word);
+    let (_, namespaced, clustered) =
+        KINDS.iter().find(|(versions, ..)| lists(versions, api_version))?;
+    if lists(namespaced, kind) { Some(false) } else { lists(clustered, kind).then_some(true) }
 }
 
 static BUILT_IN: LazyLock<HashMap<&str, Shape>> = LazyLock::new(|| {

@@ -10,23 +10,30 @@ use weir_yaml::{Node, Value};
 
 use crate::build::Site;
 use crate::config::field_spec::{Create, FieldSpec};
-use crate::config::tables::References;
+use crate::config::tables::Tables;
 use crate::id::{Gvk, NO_NAMESPACE, or};
 use crate::object::Object;
 use crate::objects::Objects;
 use crate::{Error, Result, edit};
 use namesakes::Namesakes;
 
-pub(crate) fn update(table: &[References], objects: &mut Objects, site: Site<'_>) -> Result<()> {
+pub(crate) fn update(tables: &Tables, objects: &mut Objects, site: Site<'_>) -> Result<()> {
     // Names are looked up in a copy without the trees, which are being edited.
     let outlines: Vec<_> =
         objects.iter().map(|(position, object)| (position, outline(object))).collect();
-    let index = Index::new(outlines.iter().map(|(_, outline)| outline));
+    let mut by_kind = HashMap::new();
+    for (_, outline) in &outlines {
+        by_kind.entry(outline.original().kind).or_insert_with_key(|kind| tables.references(kind));
+    }
     let mut fields_by_kind = HashMap::new();
+    let index = Index::new(outlines.iter().map(|(_, outline)| outline));
+
     for (position, referrer) in &outlines {
         let (gvk, kind) = (&referrer.id.gvk, referrer.original().kind);
         let fields: &Vec<_> = fields_by_kind.entry((gvk, kind)).or_insert_with(|| {
-            let all = table.iter().flat_map(|row| row.fields.iter().map(|field| (&row.to, field)));
+            let all = by_kind[kind]
+                .iter()
+                .flat_map(|row| row.fields.iter().map(|field| (&row.to, field)));
             all.filter(|(_, field)| field.gvk.selects_as(gvk, kind)).collect()
         });
         if fields.is_empty() {

@@ -7,7 +7,7 @@ use weir_yaml::{Scalar, Tag};
 use crate::build::Site;
 use crate::config::field_spec::{Create, FieldSpec, merge_specs};
 use crate::config::kustomization::Labels;
-use crate::config::tables::Tables;
+use crate::config::tables::{Table, Tables};
 use crate::objects::Objects;
 use crate::{Result, edit};
 
@@ -35,13 +35,13 @@ pub(crate) fn set(
 /// Where an entry of `labels` puts its pairs.
 pub(super) fn label_fields(labels: &Labels, tables: &Tables) -> Result<Vec<FieldSpec>> {
     let mut fields = labels.fields.clone();
-    merge_specs(&mut fields, &tables.labels)?;
+    merge_specs(&mut fields, tables.fields(Table::Labels))?;
     if labels.include_selectors {
-        merge_specs(&mut fields, &tables.common_labels)?;
+        merge_specs(&mut fields, tables.fields(Table::CommonLabels))?;
         return Ok(fields);
     }
     if labels.include_templates {
-        merge_specs(&mut fields, &tables.template_labels)?;
+        merge_specs(&mut fields, tables.fields(Table::TemplateLabels))?;
     }
     merge_specs(&mut fields, &[FieldSpec::everywhere("metadata/labels")])?;
     Ok(fields)

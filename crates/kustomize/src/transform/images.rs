@@ -90,9 +90,6 @@ pub(crate) fn apply(
     objects: &mut Objects,
     site: Site<'_>,
 ) -> Result<()> {
-    if images.is_empty() {
-        return Ok(());
-    }
     let rules = images.iter().map(|image| Rule::new(image)).collect::<Result<Vec<_>>>()?;
     let mut index = NameIndex::default();
     let all = objects.positions();

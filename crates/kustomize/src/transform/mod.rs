@@ -9,7 +9,7 @@ pub(crate) mod replicas;
 pub(crate) mod value_add;
 
 use crate::build::Site;
-use crate::config::tables::Tables;
+use crate::config::tables::{Table, Tables};
 use crate::objects::Objects;
 use crate::{Kustomization, Result, patch};
 use names::{Affix, Namespace};
@@ -31,15 +31,15 @@ pub(crate) fn run(
         done(objects, "PatchTransformer")?;
     }
     if !file.namespace.is_empty() {
-        Namespace::new(&file.namespace, &tables.namespace).apply(objects, site)?;
+        Namespace::new(&file.namespace, tables.fields(Table::Namespace)).apply(objects, site)?;
         done(objects, "NamespaceTransformer")?;
     }
-    for (affix, text, fields, kind) in [
-        (Affix::Prefix, &file.name_prefix, &tables.name_prefix, "PrefixTransformer"),
-        (Affix::Suffix, &file.name_suffix, &tables.name_suffix, "SuffixTransformer"),
+    for (affix, text, table, kind) in [
+        (Affix::Prefix, &file.name_prefix, Table::NamePrefix, "PrefixTransformer"),
+        (Affix::Suffix, &file.name_suffix, Table::NameSuffix, "SuffixTransformer"),
     ] {
         if !text.is_empty() {
-            affix.apply(text, fields, objects, site)?;
+            affix.apply(text, tables.fields(table), objects, site)?;
             done(objects, kind)?;
         }
     }
@@ -48,11 +48,16 @@ pub(crate) fn run(
         done(objects, "LabelTransformer")?;
     }
     if !file.labels.is_empty() || !file.common_labels.is_empty() {
-        entries::set(&file.common_labels, &tables.common_labels, objects, site)?;
+        entries::set(&file.common_labels, tables.fields(Table::CommonLabels), objects, site)?;
         done(objects, "LabelTransformer")?;
     }
     if !file.common_annotations.is_empty() {
-        entries::set(&file.common_annotations, &tables.common_annotations, objects, site)?;
+        entries::set(
+            &file.common_annotations,
+            tables.fields(Table::CommonAnnotations),
+            objects,
+            site,
+        )?;
         done(objects, "AnnotationsTransformer")?;
     }
     for patch in &file.json_patches {
@@ -60,11 +65,13 @@ pub(crate) fn run(
         done(objects, "PatchJson6902Transformer")?;
     }
     for replicas in &file.replicas {
-        replicas.apply(&tables.replicas, objects, site)?;
+        replicas.apply(tables.fields(Table::Replicas), objects, site)?;
         done(objects, "ReplicaCountTransformer")?;
     }
     let images: Vec<_> = file.images.iter().chain(&file.image_tags).collect();
-    images::apply(&images, &tables.images, objects, site)?;
+    if !images.is_empty() {
+        images::apply(&images, tables.fields(Table::Images), objects, site)?;
+    }
     images.iter().try_for_each(|_| done(objects, "ImageTagTransformer"))?;
     if !file.replacements.is_empty() {
         replacement::apply(&file.replacements, objects, site)?;

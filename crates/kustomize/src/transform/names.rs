@@ -5,6 +5,7 @@ use weir_yaml::{Node, Scalar, Tag};
 use crate::build::Site;
 use crate::config::field_spec::{Create, FieldSpec};
 use crate::config::input::{Input, Read};
+use crate::id::Id;
 use crate::object::Object;
 use crate::objects::Objects;
 use crate::{Error, Result, edit};
@@ -52,6 +53,8 @@ impl<'a> Namespace<'a> {
         }
         objects.edit_all(site.schemas, |object| {
             site.budget().spend(self.name.len())?;
+            // A base's `openapi` may have come after the object was read.
+            object.id = Id::of(&object.node, site.schemas);
             object.remember_name();
             self.move_object(object)
         })?;
