@@ -5,24 +5,60 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
-use crate::Spec;
+use crate::bucket::BucketSpec;
+use crate::external::{self, ExternalArtifactSpec, ExternalArtifactStatus};
 use crate::git::GitRepositorySpec;
 use crate::kustomization::KustomizationSpec;
+use crate::oci::OciRepositorySpec;
+use crate::{Kind, Spec};
+
+/// A column's title and its JSON path.
+type Column = (&'static str, &'static str);
+
+const URL: Column = ("URL", ".spec.url");
+const AGE: Column = ("Age", ".metadata.creationTimestamp");
+const READY: Column = ("Ready", r#".status.conditions[?(@.type=="Ready")].status"#);
+const STATUS: Column = ("Status", r#".status.conditions[?(@.type=="Ready")].message"#);
 
 /// Every definition that Weir needs in a cluster.
 pub fn crds() -> Vec<Value> {
+    let source = |description, short_names, columns| Presentation {
+        description,
+        short_names,
+        category: "fluxcd-sources",
+        columns,
+    };
     vec![
-        definition::<GitRepositorySpec>(Presentation {
-            description: "A Git repository, fetched and published as an artifact.",
-            short_name: "gitrepo",
-            category: "fluxcd-sources",
-            columns: &[("URL", ".spec.url")],
-        }),
-        definition::<KustomizationSpec>(Presentation {
+        reconciled::<GitRepositorySpec>(source(
+            "A Git repository, fetched and published as an artifact.",
+            &["gitrepo"],
+            &[URL, AGE, READY, STATUS],
+        )),
+        reconciled::<OciRepositorySpec>(source(
+            "An artifact in an OCI registry, fetched and published.",
+            &["ocirepo"],
+            &[URL, READY, STATUS, AGE],
+        )),
+        reconciled::<BucketSpec>(source(
+            "The objects of a bucket, fetched and published as an artifact.",
+            &[],
+            &[("Endpoint", ".spec.endpoint"), AGE, READY, STATUS],
+        )),
+        definition(
+            external::KIND,
+            schema::<ExternalArtifactSpec>(),
+            schema::<ExternalArtifactStatus>(),
+            source(
+                "An artifact that another controller publishes.",
+                &["ea"],
+                &[AGE, READY, STATUS, ("Source", ".spec.sourceRef.name")],
+            ),
+        ),
+        reconciled::<KustomizationSpec>(Presentation {
             description: "A directory of a source, built with kustomize and kept applied.",
-            short_name: "ks",
+            short_names: &["ks"],
             category: "fluxcd-appliers",
-            columns: &[],
+            columns: &[AGE, READY, STATUS],
         }),
     ]
 }
@@ -30,24 +66,21 @@ pub fn crds() -> Vec<Value> {
 /// How kubectl shows a kind.
 struct Presentation {
     description: &'static str,
-    short_name: &'static str,
+    short_names: &'static [&'static str],
     category: &'static str,
-    /// Columns before those that every kind has.
-    columns: &'static [(&'static str, &'static str)],
+    columns: &'static [Column],
 }
 
-fn definition<S: Spec<Status: JsonSchema> + JsonSchema>(shown: Presentation) -> Value {
-    let kind = S::KIND;
-    let shared = [
-        ("Age", ".metadata.creationTimestamp"),
-        ("Ready", r#".status.conditions[?(@.type=="Ready")].status"#),
-        ("Status", r#".status.conditions[?(@.type=="Ready")].message"#),
-    ];
-    let columns = shown.columns.iter().chain(&shared).map(
-        |&(name, path)| json!({"name": name, "jsonPath": path, "type": if name == "Age" { "date" } else { "string" }}),
-    );
+fn reconciled<S: Spec<Status: JsonSchema> + JsonSchema>(shown: Presentation) -> Value {
     let mut status = schema::<S::Status>();
     status["default"] = json!({"observedGeneration": -1});
+    definition(S::KIND, schema::<S>(), status, shown)
+}
+
+fn definition(kind: Kind, spec: Value, status: Value, shown: Presentation) -> Value {
+    let columns = shown.columns.iter().map(
+        |&(name, path)| json!({"name": name, "jsonPath": path, "type": if name == AGE.0 { "date" } else { "string" }}),
+    );
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -64,7 +97,7 @@ fn definition<S: Spec<Status: JsonSchema> + JsonSchema>(shown: Presentation) -> 
                 "listKind": format!("{}List", kind.kind),
                 "plural": kind.plural,
                 "singular": kind.kind.to_lowercase(),
-                "shortNames": [shown.short_name],
+                "shortNames": shown.short_names,
                 "categories": ["all", "fluxcd", shown.category],
             },
             "versions": [{
@@ -80,7 +113,7 @@ fn definition<S: Spec<Status: JsonSchema> + JsonSchema>(shown: Presentation) -> 
                         "apiVersion": {"type": "string"},
                         "kind": {"type": "string"},
                         "metadata": {"type": "object"},
-                        "spec": schema::<S>(),
+                        "spec": spec,
                         "status": status,
                     },
                 }},

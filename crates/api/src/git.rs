@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::source::{Artifact, GROUP};
-use crate::{Common, Duration, Kind, LocalReference, Object, Spec, Status, is_false};
+use crate::source::{AccessFrom, Artifact, source_kind};
+use crate::{Common, Duration, LocalReference, Object, is_false};
 
 pub type GitRepository = Object<GitRepositorySpec>;
 
@@ -52,6 +52,7 @@ pub struct GitRepositorySpec {
     /// Keeps only these directories.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sparse_checkout: Vec<String>,
+    pub access_from: Option<AccessFrom>,
 }
 
 /// Of several fields the first wins: commit, name, tag, semver, branch.
@@ -136,26 +137,4 @@ pub struct GitRepositoryStatus {
     pub source_verification_mode: Option<String>,
 }
 
-impl Spec for GitRepositorySpec {
-    const KIND: Kind =
-        Kind { group: GROUP, version: "v1", kind: "GitRepository", plural: "gitrepositories" };
-    type Status = GitRepositoryStatus;
-
-    fn is_suspended(&self) -> bool {
-        self.suspend
-    }
-
-    fn interval(&self) -> std::time::Duration {
-        self.interval.0
-    }
-}
-
-impl Status for GitRepositoryStatus {
-    fn common(&self) -> &Common {
-        &self.common
-    }
-
-    fn common_mut(&mut self) -> &mut Common {
-        &mut self.common
-    }
-}
+source_kind!(GitRepositorySpec, GitRepositoryStatus, "GitRepository", "gitrepositories");

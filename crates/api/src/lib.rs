@@ -1,14 +1,17 @@
 //! The custom resources that Weir serves, as Rust types, and the definitions made from them.
 //! Doc comments on their fields become the descriptions that `kubectl explain` prints.
 
+pub mod bucket;
 mod condition;
 mod crd;
 mod duration;
+pub mod external;
 pub mod git;
 mod id;
 pub mod keys;
 pub mod kustomization;
 mod object;
+pub mod oci;
 pub mod source;
 
 pub use condition::{Condition, Conditions, Truth};

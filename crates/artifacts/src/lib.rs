@@ -14,6 +14,8 @@ use weir_fetch::Fetcher;
 use weir_reconcile::{Hub, Recent};
 use weir_tree::{Limits, Tree};
 
+pub use storage::Content;
+
 /// A tree stays in memory this long: enough for every consumer of a new revision to read it.
 const TREE_KEPT: Duration = Duration::from_secs(15);
 

@@ -10,7 +10,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use tokio_util::io::ReaderStream;
 
-use crate::Artifacts;
+use crate::storage::{LATEST, beside};
+use crate::{Artifacts, blocking};
 
 impl Artifacts {
     pub fn router(self: Arc<Self>) -> Router {
@@ -20,7 +21,15 @@ impl Artifacts {
 
 async fn download(State(artifacts): State<Arc<Artifacts>>, Path(path): Path<String>) -> Response {
     let opened = async {
-        let file = tokio::fs::File::open(artifacts.file(&path).ok()?).await.ok()?;
+        let mut file = artifacts.file(&path).ok()?;
+        if file.ends_with(LATEST) {
+            let files = blocking(move || Ok(beside(&file)?)).await.ok()?;
+            file = files
+                .into_iter()
+                .map(|(_, path)| path)
+                .find(|path| path.extension() == Some("gz".as_ref()))?;
+        }
+        let file = tokio::fs::File::open(file).await.ok()?;
         let metadata = file.metadata().await.ok().filter(std::fs::Metadata::is_file)?;
         Some((file, metadata.len()))
     };

@@ -4,7 +4,9 @@ use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
+use bytes::Bytes;
 use weir_api::ObjectId;
 use weir_api::source::Artifact;
 use weir_tree::{Tree, TreePath};
@@ -12,20 +14,36 @@ use weir_tree::{Tree, TreePath};
 use crate::load::digest_of;
 use crate::{Artifacts, Error, Settings, blocking};
 
+/// The name under which the newest of a source's artifacts is served.
+pub(crate) const LATEST: &str = "latest.tar.gz";
+
+/// What an artifact is made of.
+#[derive(Clone)]
+pub enum Content {
+    Files(Arc<Tree>),
+    /// An archive that is stored as it is.
+    Packed(Bytes),
+}
+
 impl Artifacts {
-    /// Packs the tree as `<kind>/<namespace>/<name>/<stem>.tar.gz`.
+    /// Writes `<kind>/<namespace>/<name>/<the revision's hex>.tar.gz`.
     pub async fn store(
         &self,
         source: &ObjectId,
-        stem: &str,
         revision: &str,
-        tree: Arc<Tree>,
+        content: Content,
     ) -> Result<Artifact, Error> {
-        let path = format!("{}/{stem}.tar.gz", folder_of(source));
-        let (file, packed) = (self.file(&path)?, tree.clone());
-        let (digest, size) = blocking(move || Ok(write(&file, &packed)?)).await?;
+        let path = format!(
+            "{}/{}.tar.gz",
+            folder_of(source),
+            revision.rsplit(':').next().unwrap_or_default()
+        );
+        let (file, written) = (self.file(&path)?, content.clone());
+        let (digest, size) = blocking(move || Ok(write(&file, &written)?)).await?;
         let url = self.url(&path);
-        self.trees.get((url.clone(), digest.clone()), async { Ok::<_, Error>(tree) }).await?;
+        if let Content::Files(tree) = content {
+            self.trees.get((url.clone(), digest.clone()), async { Ok::<_, Error>(tree) }).await?;
+        }
         self.hub.changed(&Self::topic(&url));
         let (revision, last_update_time) = (revision.to_owned(), weir_api::now());
         Ok(Artifact {
@@ -37,6 +55,10 @@ impl Artifacts {
             size: size.try_into().ok(),
             ..Artifact::default()
         })
+    }
+
+    pub fn latest_url(&self, source: &ObjectId) -> String {
+        self.url(&format!("{}/{LATEST}", folder_of(source)))
     }
 
     /// Whether the artifact's file is here and whole.
@@ -71,31 +93,35 @@ fn folder_of(source: &ObjectId) -> String {
 }
 
 /// The file appears whole or not at all.
-fn write(file: &Path, tree: &Tree) -> io::Result<(String, u64)> {
+fn write(file: &Path, content: &Content) -> io::Result<(String, u64)> {
     let folder = file.parent().ok_or(io::ErrorKind::InvalidInput)?;
     fs::create_dir_all(folder)?;
     let draft = tempfile::NamedTempFile::new_in(folder)?;
     let mut output = BufWriter::new(draft.as_file());
-    weir_fetch::archive::pack(tree, &mut output)?;
+    match content {
+        Content::Files(tree) => weir_fetch::archive::pack(tree, &mut output)?,
+        Content::Packed(archive) => output.write_all(archive)?,
+    }
     output.flush()?;
     drop(output);
     let digest = digest_of("sha256", draft.reopen()?)?;
     Ok((digest, draft.persist(file)?.metadata()?.len()))
 }
 
-fn collect(current: &Path, settings: &Settings) -> io::Result<()> {
-    let mut others = Vec::new();
-    for entry in fs::read_dir(current.parent().ok_or(io::ErrorKind::InvalidInput)?)? {
+/// The files in the same folder as this path, newest first, each with its age.
+pub(crate) fn beside(path: &Path) -> io::Result<Vec<(Duration, PathBuf)>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(path.parent().ok_or(io::ErrorKind::InvalidInput)?)? {
         let entry = entry?;
-        if entry.path() != current {
-            others
-                .push((entry.metadata()?.modified()?.elapsed().unwrap_or_default(), entry.path()));
-        }
+        files.push((entry.metadata()?.modified()?.elapsed().unwrap_or_default(), entry.path()));
     }
-    others.sort();
-    let mut old = others
-        .iter()
-        .skip(settings.records.saturating_sub(1))
-        .filter(|(age, _)| *age >= settings.ttl);
+    files.sort();
+    Ok(files)
+}
+
+fn collect(current: &Path, settings: &Settings) -> io::Result<()> {
+    let others = beside(current)?.into_iter().filter(|(_, path)| path != current);
+    let mut old =
+        others.skip(settings.records.saturating_sub(1)).filter(|(age, _)| *age >= settings.ttl);
     old.try_for_each(|(_, path)| fs::remove_file(path))
 }

@@ -36,20 +36,9 @@ impl Fetcher {
             login.map(|(name, password)| http::basic(&name, &password)).transpose()?;
         let access =
             Access { server: url.clone(), authorization, tls: &Tls::default(), proxy: None };
-        let check = |size: u64| match size > max_bytes {
-            true => Err(Error::Failed(format!("the download is larger than {max_bytes} bytes"))),
-            false => Ok(()),
-        };
         within(timeout, async {
-            let mut reply = self.clients.send(&access, url, |client, url| client.get(url)).await?;
-            check(reply.content_length().unwrap_or_default())?;
-            let broken = |e: reqwest::Error| Error::during("finish the download", &e.without_url());
-            let mut body = Vec::new();
-            while let Some(chunk) = reply.chunk().await.map_err(broken)? {
-                check((body.len() + chunk.len()) as u64)?;
-                body.extend_from_slice(&chunk);
-            }
-            Ok(body.into())
+            let reply = self.clients.send(&access, url, |client, url| client.get(url)).await?;
+            http::read_body(reply, max_bytes).await
         })
         .await
     }

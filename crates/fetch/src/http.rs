@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{AUTHORIZATION, HeaderValue, LOCATION};
@@ -35,8 +36,19 @@ pub struct Access<'a> {
 }
 
 impl Clients {
-    /// Sends the request that `build` makes, follows redirects, and gives a successful reply.
+    /// Like [`Self::exchange`], but any reply that is not a success is an error.
     pub async fn send(
+        &self,
+        access: &Access<'_>,
+        url: Url,
+        build: impl Fn(&Client, Url) -> RequestBuilder,
+    ) -> Result<Response, Error> {
+        let reply = self.exchange(access, url, build).await?;
+        if reply.status().is_success() { Ok(reply) } else { Err(access.refusal(&reply)) }
+    }
+
+    /// Sends the request that `build` makes, follows redirects, and gives the last reply.
+    pub async fn exchange(
         &self,
         access: &Access<'_>,
         mut url: Url,
@@ -56,14 +68,7 @@ impl Clients {
             let status = reply.status();
             match reply.headers().get(LOCATION).and_then(|location| location.to_str().ok()) {
                 Some(location) if status.is_redirection() => url = follow(&url, location)?,
-                _ if status.is_success() => return Ok(reply),
-                _ => {
-                    return Err(refusal(
-                        &server,
-                        status,
-                        trusted && access.authorization.is_some(),
-                    ));
-                }
+                _ => return Ok(reply),
             }
         }
         Err(Error::Failed(format!("the server redirected more than {MAX_REDIRECTS} times")))
@@ -142,14 +147,36 @@ fn follow(from: &Url, location: &str) -> Result<Url, Error> {
     Ok(target)
 }
 
-fn refusal(server: &str, status: StatusCode, with_credentials: bool) -> Error {
-    match status {
-        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-            let problem = if with_credentials { "refused the" } else { "requires" };
-            Error::Authentication(format!("{server} {problem} credentials ({status})"))
+impl Access<'_> {
+    /// A failed reply as an error. Its body is never quoted.
+    pub fn refusal(&self, reply: &Response) -> Error {
+        let (server, status) = (reply.url().origin().ascii_serialization(), reply.status());
+        match status {
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                let sent =
+                    self.authorization.is_some() && network::same_server(reply.url(), &self.server);
+                let problem = if sent { "refused the" } else { "requires" };
+                Error::Authentication(format!("{server} {problem} credentials ({status})"))
+            }
+            _ => Error::Failed(format!("{server} answered {status}")),
         }
-        _ => Error::Failed(format!("{server} answered {status}")),
     }
+}
+
+/// The whole body, unless it is longer than the limit.
+pub async fn read_body(mut reply: Response, max_bytes: u64) -> Result<Bytes, Error> {
+    let check = |size: u64| match size > max_bytes {
+        true => Err(Error::Failed(format!("the download is larger than {max_bytes} bytes"))),
+        false => Ok(()),
+    };
+    check(reply.content_length().unwrap_or_default())?;
+    let broken = |e: reqwest::Error| Error::during("finish the download", &e.without_url());
+    let mut body = Vec::new();
+    while let Some(chunk) = reply.chunk().await.map_err(broken)? {
+        check((body.len() + chunk.len()) as u64)?;
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body.into())
 }
 
 struct GuardedResolver;

@@ -1,11 +1,14 @@
 //! The controllers that fetch sources and publish them as artifacts.
 
 mod git;
+mod keys;
+mod publish;
 mod stand_in;
 
 use std::sync::Arc;
 
 use weir_artifacts::Artifacts;
+use weir_cluster::Permits;
 use weir_fetch::Fetcher;
 use weir_reconcile::{Runtime, Shard};
 
@@ -29,5 +32,8 @@ pub async fn start(
     fetcher: Arc<Fetcher>,
     options: Options,
 ) {
-    git::start(runtime, artifacts, fetcher, options).await;
+    let fetches = Permits::new(options.concurrent);
+    let shared =
+        Arc::new(publish::Shared { runtime, artifacts, fetcher, fetches, shard: options.shard });
+    git::start(&shared, options.stand_in).await;
 }

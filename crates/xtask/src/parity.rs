@@ -1,6 +1,7 @@
 //! `cargo xtask parity DIR`: runs a corpus through Weir and the real kustomize, and compares.
 //!
 //! `DIR/cases.tsv` has a header, then a line a case: tool, path, values, and `ok` or `error`.
+//! Weir's CRDs are compared with those beneath the directory `schemas` beside `DIR`.
 
 use std::fs;
 use std::path::{self, Path, PathBuf};
@@ -33,6 +34,12 @@ pub fn run(arguments: &[String]) -> Result<()> {
         [corpus] if !corpus.starts_with('-') => (corpus, None),
         _ => return Err("usage: cargo xtask parity DIR [--weir PATH]".into()),
     };
+    let schemas = Path::new(corpus).join("../schemas");
+    if schemas.is_dir() {
+        workspace::run(Command::new(workspace::build_helper("weir-schemas")?).arg(schemas))?;
+    } else {
+        println!("schemas: none compared, since there is no {}", schemas.display());
+    }
     let list = Path::new(corpus).join("cases.tsv");
     let list =
         fs::read_to_string(&list).map_err(|e| format!("cannot read {}: {e}", list.display()))?;

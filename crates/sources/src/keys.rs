@@ -1,0 +1,72 @@
+//! The Secrets that sources refer to, and the keys that all kinds read alike.
+
+use std::sync::Arc;
+
+use weir_api::{LocalReference, Spec};
+use weir_fetch::{ClientCertificate, Proxy, Secret, Tls};
+use weir_reconcile::{ConfigKind, Entries, Halt, Pass};
+
+/// A Secret's keys, and its name for errors.
+pub(crate) struct Keys<'a> {
+    name: &'a str,
+    pub entries: Arc<Entries>,
+}
+
+impl<'a> Keys<'a> {
+    /// Reads and follows the Secret that a field names, if it names one.
+    pub async fn read<S: Spec>(
+        pass: &mut Pass<S>,
+        field: &str,
+        reference: &'a Option<LocalReference>,
+    ) -> Result<Option<Self>, Halt> {
+        let Some(LocalReference { name }) = reference else { return Ok(None) };
+        match pass.read(ConfigKind::Secret, name).await {
+            Ok(Some(entries)) => Ok(Some(Self { name, entries })),
+            Ok(None) => Err(Halt::blocked(
+                "AuthenticationFailed",
+                format!("{field}: there is no Secret/{}/{name}", pass.namespace()),
+            )),
+            Err(error) => Err(Halt::retry("AuthenticationFailed", format!("{field}: {error}"))),
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.entries.get(key).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    pub fn need(&self, key: &str) -> Result<&str, Halt> {
+        self.get(key).ok_or_else(|| {
+            Halt::retry(
+                "AuthenticationFailed",
+                format!("the Secret {} lacks the key {key}", self.name),
+            )
+        })
+    }
+
+    /// Each key also has an older name.
+    pub fn tls(&self) -> Result<Tls, Halt> {
+        let either = |key, older| {
+            self.get(older).filter(|_| self.get(key).is_none()).map_or_else(|| self.need(key), Ok)
+        };
+        let client = match (either("tls.crt", "certFile"), either("tls.key", "keyFile")) {
+            (Err(_), Err(_)) => None,
+            (certificate, key) => Some(ClientCertificate {
+                certificate: certificate?.to_owned(),
+                key: Secret::new(key?),
+            }),
+        };
+        Ok(Tls { ca: either("ca.crt", "caFile").ok().map(str::to_owned), client })
+    }
+}
+
+pub(crate) async fn proxy<S: Spec>(
+    pass: &mut Pass<S>,
+    reference: &Option<LocalReference>,
+) -> Result<Option<Proxy>, Halt> {
+    let Some(secret) = Keys::read(pass, "spec.proxySecretRef", reference).await? else {
+        return Ok(None);
+    };
+    let (username, password) =
+        (secret.get("username").map(str::to_owned), secret.get("password").map(Secret::new));
+    Ok(Some(Proxy { address: Secret::new(secret.need("address")?.trim()), username, password }))
+}
