@@ -36,6 +36,10 @@ impl ObjectId {
         }
     }
 
+    pub fn namespace(name: &str) -> Self {
+        Self::new("", "Namespace", "", name)
+    }
+
     /// The id that a manifest gives itself. Missing parts are empty.
     pub fn of(object: &Value) -> Self {
         let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();

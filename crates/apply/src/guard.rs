@@ -114,8 +114,7 @@ impl Guard<'_> {
             } else {
                 self.side(id, metadata, 0).await?
             };
-            let goes_with_namespace =
-                self.doomed.contains(&ObjectId::new("", "Namespace", "", &id.namespace));
+            let goes_with_namespace = self.doomed.contains(&ObjectId::namespace(&id.namespace));
             if side == Side::Kept || (is_crd && side == Side::Unowned && !goes_with_namespace) {
                 outside.push(id);
             }

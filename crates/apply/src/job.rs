@@ -21,6 +21,7 @@ pub struct Engine {
     pub(crate) manager: FieldManager,
     /// Bounds how many owners write at once, so that each finishes soon after it starts.
     pub(crate) slots: Permits,
+    concurrent: usize,
     pub(crate) custom_stage: Vec<(String, String)>,
 }
 
@@ -41,7 +42,20 @@ impl Engine {
             observer,
             manager,
             slots: Permits::new(concurrent),
+            concurrent,
             custom_stage,
+        }
+    }
+
+    /// An engine like this one for another cluster. It watches nothing there, so every repair is a plain pass.
+    pub fn for_remote(&self, client: &Client) -> Self {
+        Self {
+            client: client.clone(),
+            observer: Observer::default(),
+            manager: self.manager.clone(),
+            slots: Permits::new(self.concurrent),
+            concurrent: self.concurrent,
+            custom_stage: self.custom_stage.clone(),
         }
     }
 }

@@ -28,10 +28,9 @@ pub(crate) enum Sight {
     },
 }
 
-pub(crate) struct Observer {
-    watches: KindWatches,
-    state: Arc<State>,
-}
+/// The default one sees nothing.
+#[derive(Default)]
+pub(crate) struct Observer(Option<(KindWatches, Arc<State>)>);
 
 struct State {
     /// Any owner of the kind: only its group and kind are used.
@@ -68,19 +67,18 @@ impl Observer {
             Arc::new(State { owners: Owner(owners.id("", "")), hint, kinds: Mutex::default() });
         let told = state.clone();
         let selector = Some(Owner::name_label(owners.group));
-        Self {
-            watches: KindWatches::new(client.clone(), selector, move |resource, change| {
-                told.take(resource, change)
-            }),
-            state,
-        }
+        let watches = KindWatches::new(client.clone(), selector, move |resource, change| {
+            told.take(resource, change)
+        });
+        Self(Some((watches, state)))
     }
 
     pub fn see(&self, resource: &Resource, id: &ObjectId) -> Sight {
-        if !self.watches.is_live(resource) {
+        let Some((_, state)) = self.0.as_ref().filter(|(watches, _)| watches.is_live(resource))
+        else {
             return Sight::Unknown;
-        }
-        let kinds = self.state.kinds.lock();
+        };
+        let kinds = state.kinds.lock();
         let seen = kinds
             .get(&kind_key(resource))
             .and_then(|kind| kind.by_name.get(&(id.namespace.clone(), id.name.clone())));
@@ -89,8 +87,9 @@ impl Observer {
 
     /// Takes a reply, so that a watch that lags behind it is not taken for an edit.
     pub fn note(&self, resource: &Resource, object: &Metadata) {
-        let Some(replied) = self.state.describe(object) else { return };
-        let mut kinds = self.state.kinds.lock();
+        let Some((_, state)) = &self.0 else { return };
+        let Some(replied) = state.describe(object) else { return };
+        let mut kinds = state.kinds.lock();
         let objects = kinds.entry(kind_key(resource)).or_default();
         match objects.by_name.get(&name_key(object)) {
             Some(seen) if seen.version == replied.version => {}
@@ -98,7 +97,7 @@ impl Observer {
                 objects.by_name.insert(name_key(object), replied);
             }
             // The watch is ahead of the reply, so the object has changed again since.
-            seen => self.state.tell(resource, &name_key(object), Some(&replied), seen),
+            seen => state.tell(resource, &name_key(object), Some(&replied), seen),
         }
     }
 }

@@ -15,6 +15,7 @@ use crate::{Error, Permits};
 
 /// The API server gives up on a request after a minute; this allows for its answer.
 const DEADLINE: Duration = Duration::from_secs(65);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const THROTTLED_TRIES: u32 = 10;
 /// More requests in flight gain nothing against one API server.
 const IN_FLIGHT: usize = 16;
@@ -73,7 +74,7 @@ impl Client {
             context: context.map(str::to_owned),
             ..KubeConfigOptions::default()
         };
-        let mut config = match (kubeconfig, context) {
+        let config = match (kubeconfig, context) {
             (Some(path), _) => {
                 let file = Kubeconfig::read_from(path).map_err(|e| bad(&e))?;
                 kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|e| bad(&e))?
@@ -83,10 +84,26 @@ impl Client {
             }
             (None, None) => kube::Config::infer().await.map_err(|e| bad(&e))?,
         };
+        Self::new(config)
+    }
+
+    /// Connects with a kubeconfig that has been checked to run no program and read no file.
+    pub async fn from_kubeconfig(file: serde_json::Value) -> Result<Self, Error> {
+        // The libraries' own errors may quote credentials.
+        let bad = |what: &str| Error::Config(what.to_owned());
+        let file = serde_json::from_value(file).map_err(|_| bad("a field has the wrong type"))?;
+        let config =
+            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
+        Self::new(config.map_err(|_| bad("its server or its CA certificate is malformed"))?)
+            .map_err(|_| bad("its credentials or its proxy are malformed"))
+    }
+
+    fn new(mut config: kube::Config) -> Result<Self, Error> {
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
         config.default_retry = false;
         config.read_timeout = None;
         Ok(Self {
-            http: kube::Client::try_from(config).map_err(|e| bad(&e))?,
+            http: kube::Client::try_from(config).map_err(|e| Error::Config(e.to_string()))?,
             discovery: Arc::default(),
             permits: Permits::new(IN_FLIGHT),
             lane: "".into(),

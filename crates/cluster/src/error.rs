@@ -22,6 +22,7 @@ pub enum Error {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Refusal {
+    kind: String,
     pub code: u16,
     pub reason: String,
     pub message: String,
@@ -52,7 +53,10 @@ impl Refusal {
 impl Error {
     /// Reads a failed reply. Some, such as a 429, are plain text.
     pub(crate) fn from_reply(status: http::StatusCode, body: &[u8]) -> Self {
-        let mut refusal: Refusal = serde_json::from_slice(body).unwrap_or_default();
+        // A kubeconfig may point at any server, whose words must not be passed on.
+        let refusal =
+            serde_json::from_slice::<Refusal>(body).ok().filter(|refusal| refusal.kind == "Status");
+        let mut refusal = refusal.unwrap_or_default();
         refusal.code = status.as_u16();
         if refusal.message.is_empty() {
             refusal.message = format!("the API server answered {status}");
@@ -88,6 +92,6 @@ impl Error {
 
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
-        Self::Unreadable(error.to_string())
+        Self::Unreadable(format!("{:?} error at column {}", error.classify(), error.column()))
     }
 }

@@ -1,5 +1,7 @@
 //! The controllers that build sources into objects and keep those applied.
 
+mod clusters;
+mod kubeconfig;
 mod kustomization;
 mod remote_bases;
 mod source;
@@ -29,6 +31,8 @@ pub struct Options {
     pub default_service_account: Option<String>,
     pub cross_namespace_refs: bool,
     pub remote_bases: bool,
+    /// Honours `insecure-skip-tls-verify` in kubeconfigs.
+    pub insecure_kubeconfig_tls: bool,
     /// Prefixes of field managers whose fields are taken over.
     pub override_managers: Vec<String>,
     /// Groups and kinds to apply before the rest.

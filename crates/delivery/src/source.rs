@@ -1,15 +1,16 @@
 //! Sources of every kind as their consumers see them: where from, and the artifact.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::time::Instant;
-use weir_api::source::{Artifact, GROUP};
+use weir_api::source::{AccessFrom, Artifact, GROUP};
 use weir_api::{Conditions, Metadata, ObjectId, Truth};
+use weir_cluster::{Partial, Resource};
 use weir_reconcile::{Halt, Runtime, Store, Stored};
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -21,6 +22,8 @@ pub(crate) struct Source {
     metadata: Metadata,
     spec: Spec,
     pub status: Status,
+    #[serde(skip)]
+    origin: OnceLock<Origin>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -30,6 +33,7 @@ struct Spec {
     r#ref: std::collections::BTreeMap<String, String>,
     endpoint: String,
     bucket_name: String,
+    access_from: Option<AccessFrom>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -50,8 +54,12 @@ impl Stored for Source {
 }
 
 impl Source {
-    pub fn origin(&self) -> Origin {
-        let Spec { url, r#ref, endpoint, bucket_name } = &self.spec;
+    pub fn origin(&self) -> &Origin {
+        self.origin.get_or_init(|| self.find_origin())
+    }
+
+    fn find_origin(&self) -> Origin {
+        let Spec { url, r#ref, endpoint, bucket_name, .. } = &self.spec;
         if url.is_empty() && endpoint.is_empty() {
             return Origin(format!(
                 "{} {}/{}",
@@ -105,6 +113,8 @@ pub(crate) struct Sources {
     stores: Mutex<HashMap<String, Arc<Store<Source>>>>,
     arrivals: Arc<Mutex<HashMap<ObjectId, Arrival>>>,
     changes: Arc<AtomicU64>,
+    /// Watched from when `accessFrom` is first met.
+    namespaces: OnceLock<Arc<Store<Partial>>>,
 }
 
 impl Sources {
@@ -114,6 +124,7 @@ impl Sources {
             stores: Mutex::default(),
             arrivals: Arc::default(),
             changes: Arc::default(),
+            namespaces: OnceLock::new(),
         }
     }
 
@@ -133,14 +144,30 @@ impl Sources {
                 Err(error) => return Err(error.into()),
             },
         };
-        let late = |_| {
-            Halt::retry(
-                "ArtifactFailed",
-                format!("Weir cannot list the kind {}; see its log", id.kind),
-            )
-        };
-        tokio::time::timeout(LIST_TIMEOUT, store.listed()).await.map_err(late)?;
+        listed(&store).await?;
         Ok(store.get(id))
+    }
+
+    /// Whether the source's `accessFrom` lets objects of this namespace refer to it.
+    pub async fn admits(&self, source: &Source, namespace: &str) -> Result<bool, Halt> {
+        let Some(access) =
+            source.spec.access_from.as_ref().filter(|_| source.metadata.namespace != namespace)
+        else {
+            return Ok(true);
+        };
+        let store = self.namespaces.get_or_init(|| {
+            let resource = Resource {
+                namespaced: false,
+                ..Resource::namespaced("", "v1", "Namespace", "namespaces")
+            };
+            let (store, hub) = (Store::start(&self.runtime, resource), self.runtime.hub.clone());
+            store.listen(move |id, _, _| hub.changed(id));
+            store
+        });
+        listed(store).await?;
+        Ok(store
+            .get(&ObjectId::namespace(namespace))
+            .is_some_and(|found| access.admits(&found.metadata.labels)))
     }
 
     pub fn arrival(&self, id: &ObjectId) -> Option<Arrival> {
@@ -152,7 +179,7 @@ impl Sources {
         self.changes.load(Ordering::SeqCst)
     }
 
-    fn watch(&self, resource: &weir_cluster::Resource) -> Arc<Store<Source>> {
+    fn watch(&self, resource: &Resource) -> Arc<Store<Source>> {
         let store = Store::<Source>::start(&self.runtime, resource.clone());
         let (hub, arrivals, changes) =
             (self.runtime.hub.clone(), self.arrivals.clone(), self.changes.clone());
@@ -175,13 +202,24 @@ impl Sources {
                 None => drop(arrivals.lock().remove(id)),
             }
             // While there is no artifact, consumers repeat the source's own account of why.
-            if before != after || after.is_none() {
+            let [was, is] = [old, new].map(|source| source.map(|source| &source.spec.access_from));
+            if before != after || after.is_none() || was != is {
                 changes.fetch_add(1, Ordering::SeqCst);
                 hub.changed(id);
             }
         });
         store
     }
+}
+
+async fn listed<T: Stored>(store: &Store<T>) -> Result<(), Halt> {
+    let late = |_| {
+        Halt::retry(
+            "ArtifactFailed",
+            format!("Weir cannot list the kind {}; see its log", store.resource().kind),
+        )
+    };
+    tokio::time::timeout(LIST_TIMEOUT, store.listed()).await.map_err(late)
 }
 
 #[cfg(test)]
@@ -197,7 +235,7 @@ mod tests {
                 json!({"kind": "GitRepository", "spec": {"url": url, "ref": r#ref}}),
             )
             .unwrap()
-            .origin()
+            .find_origin()
         };
         let main = origin("https://example.com/team/fleet", json!({"branch": "main"}));
         assert_eq!(

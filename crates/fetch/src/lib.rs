@@ -13,4 +13,5 @@ mod wildcard;
 
 pub use error::Error;
 pub use fetcher::Fetcher;
+pub use network::check_reachable;
 pub use settings::{ClientCertificate, Proxy, Secret, Tls};

@@ -35,6 +35,16 @@ pub async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
     Ok(addresses)
 }
 
+/// For a URL that another library will connect to: refuses it if it leads to a forbidden address now.
+/// A name that does not resolve here may still resolve at a proxy.
+pub async fn check_reachable(url: &str) -> Result<(), Error> {
+    let url = parse(url, &["https", "http", "socks5"])?;
+    let mut addresses = tokio::net::lookup_host((host(&url), 0)).await.into_iter().flatten();
+    addresses
+        .try_for_each(|address| check_address(address.ip()))
+        .map_err(|error| Error::InvalidUrl(error.to_string()))
+}
+
 /// The host's name or address, without the brackets of IPv6.
 pub fn host(url: &Url) -> &str {
     url.host_str().unwrap_or_default().trim_matches(['[', ']'])

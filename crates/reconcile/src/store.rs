@@ -7,7 +7,7 @@ use parking_lot::{Mutex, RwLock};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use weir_api::{Metadata, Object, ObjectId, Spec};
-use weir_cluster::{Change, Query, Resource};
+use weir_cluster::{Change, Partial, Query, Resource};
 
 use crate::Runtime;
 
@@ -17,6 +17,12 @@ pub trait Stored: DeserializeOwned + Send + Sync + 'static {
 }
 
 impl<S: Spec> Stored for Object<S> {
+    fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+}
+
+impl Stored for Partial {
     fn metadata(&self) -> &Metadata {
         &self.metadata
     }

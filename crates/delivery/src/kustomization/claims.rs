@@ -15,15 +15,19 @@ use weir_plan::Owner;
 use super::build::Build;
 use super::prune::Baseline;
 use super::siblings::{Sibling, Siblings, Variables, without_namespace};
-use super::{Controller, source_id};
+use super::{Controller, route, source_id};
+use crate::clusters::{Cluster, Route};
 use crate::source::Source;
 
 /// The other Kustomizations, as one of them sees them.
 pub(super) struct Rivals<'a> {
     controller: &'a Controller,
-    own: &'a Kustomization,
+    pub own: &'a Kustomization,
+    pub cluster: &'a Cluster,
     source: Option<&'a Source>,
     baseline: Option<Baseline>,
+    /// Where each route met so far leads.
+    addresses: tokio::sync::Mutex<HashMap<Route, Option<String>>>,
     /// What each rival met so far declares.
     declared: tokio::sync::Mutex<HashMap<ObjectId, Option<HashSet<ObjectId>>>>,
 }
@@ -36,15 +40,18 @@ impl Claims for Rivals<'_> {
         id: &'a ObjectId,
     ) -> BoxFuture<'a, bool> {
         async move {
-            let rival = self.controller.store.get(&rival.0).filter(|rival| {
-                !rival.metadata.is_terminating() && rival.spec.kube_config.is_none()
-            });
+            let rival = self
+                .controller
+                .store
+                .get(&rival.0)
+                .filter(|rival| !rival.metadata.is_terminating());
             let Some(rival) = rival else { return false };
+            if !self.shares_cluster(&rival.id(), &rival.spec).await {
+                return false;
+            }
             let declares = match self.declares(&rival, id).await {
                 Some(declares) => declares,
-                None => {
-                    self.controller.index.other_holders(id, &self.own.id()).contains(&rival.id())
-                }
+                None => self.controller.index.other_holders(id, self.own).contains(&rival.id()),
             };
             declares && self.may_write(&rival.id(), &rival.spec, resource, id).await
         }
@@ -78,10 +85,32 @@ impl<'a> Rivals<'a> {
     pub fn new(
         controller: &'a Controller,
         own: &'a Kustomization,
+        cluster: &'a Cluster,
         source: Option<&'a Source>,
         baseline: Option<Baseline>,
     ) -> Self {
-        Self { controller, own, source, baseline, declared: Default::default() }
+        Self {
+            controller,
+            own,
+            cluster,
+            source,
+            baseline,
+            declared: Default::default(),
+            addresses: Default::default(),
+        }
+    }
+
+    /// A remote cluster whose address cannot be read may be this one.
+    async fn shares_cluster(&self, other: &ObjectId, spec: &KustomizationSpec) -> bool {
+        let (theirs, ours) = match (route(&other.namespace, spec), &self.cluster.address) {
+            (Some(theirs), Some(ours)) => (theirs, ours),
+            (theirs, ours) => return theirs.is_none() && ours.is_none(),
+        };
+        let mut addresses = self.addresses.lock().await;
+        if !addresses.contains_key(&theirs) {
+            addresses.insert(theirs.clone(), theirs.address(&self.controller.runtime.client).await);
+        }
+        addresses[&theirs].as_ref().is_none_or(|theirs| theirs == ours)
     }
 
     /// Whether the rival's build has the object; nothing if it cannot be built.
@@ -125,7 +154,7 @@ impl<'a> Rivals<'a> {
         resource: &Resource,
         id: &ObjectId,
     ) -> bool {
-        let tenant = self.controller.tenant(&owner.namespace, spec);
+        let tenant = self.controller.tenant(self.cluster, &owner.namespace, spec);
         tenant.account().is_none() || tenant.may("patch", resource, id).await.unwrap_or(true)
     }
 
@@ -151,14 +180,15 @@ impl<'a> Rivals<'a> {
         let wanting: Vec<&Arc<Sibling>> =
             siblings.wanting(id).filter(|sibling| self.counts(siblings, sibling)).collect();
         for sibling in wanting {
-            if self.may_write(&sibling.id, &sibling.spec, resource, id).await
-                || self.rights_may_come(siblings, sibling)
+            if self.shares_cluster(&sibling.id, &sibling.spec).await
+                && (self.may_write(&sibling.id, &sibling.spec, resource, id).await
+                    || self.rights_may_come(siblings, sibling))
             {
                 return Some(sibling.id.clone());
             }
         }
         // One on another source, which has been leaving the object to this one.
-        for holder in self.controller.index.other_holders(id, &self.own.id()) {
+        for holder in self.controller.index.other_holders(id, self.own) {
             if !siblings.leaving.contains(&holder)
                 && self.keeps(&Owner(holder.clone()), resource, id).await
             {
@@ -191,18 +221,22 @@ impl<'a> Rivals<'a> {
     /// Why an object that no sibling is known to want may be wanted all the same.
     /// A sibling's own error is not repeated: it may be another tenant's.
     async fn doubt(&self, siblings: &Siblings) -> Option<String> {
-        if let Some((sibling, source)) =
-            siblings.lagging.iter().find(|(sibling, _)| self.counts(siblings, sibling))
-        {
-            return Some(format!(
-                "{} may want them, and its source {source} is not at the same revision",
-                sibling.id
-            ));
+        for (sibling, source) in &siblings.lagging {
+            if self.counts(siblings, sibling)
+                && self.shares_cluster(&sibling.id, &sibling.spec).await
+            {
+                return Some(format!(
+                    "{} may want them, and its source {source} is not at the same revision",
+                    sibling.id
+                ));
+            }
         }
         let unbuilt: Vec<_> =
             siblings.unbuilt.iter().filter(|(sibling, _)| self.counts(siblings, sibling)).collect();
         for (sibling, build) in unbuilt {
-            if !self.was_so_before(sibling, build.as_deref()).await {
+            if self.shares_cluster(&sibling.id, &sibling.spec).await
+                && !self.was_so_before(sibling, build.as_deref()).await
+            {
                 return Some(format!("{} may want them, and cannot be built just now", sibling.id));
             }
         }

@@ -137,8 +137,10 @@ impl Controller {
                 format!("spec.dependsOn: {} needs both apiVersion and kind", dependency.name),
             ));
         };
-        let (object, tenant) =
-            (pass.object.clone(), self.tenant(pass.namespace(), &pass.object.spec));
+        let (object, tenant) = (
+            pass.object.clone(),
+            self.tenant(&self.clusters.local, pass.namespace(), &pass.object.spec),
+        );
         let unreadable = |error| {
             Halt::retry(
                 "DependencyNotReady",

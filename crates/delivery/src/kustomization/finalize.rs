@@ -32,19 +32,23 @@ impl Controller {
             );
             return Ok(());
         }
-        if object.spec.kube_config.is_some() {
-            return Err(Halt::unsupported("spec.kubeConfig"));
-        }
+        let Some(cluster) = self.cluster(pass, memory).await? else {
+            pass.event(
+                Severity::Warning,
+                "PruneSkipped",
+                "its objects are left in place, because what spec.kubeConfig names does not exist",
+            );
+            return Ok(());
+        };
         self.wait_for_dependents(pass, *memory.leaving_since.get_or_insert_with(Instant::now))?;
 
         let source = self.sources.get(&source_id(pass.namespace(), &object.spec)).await?;
         let (rivals, rules) = (
-            Rivals::new(self, &object, source.as_deref(), self.baseline(pass, memory)),
+            Rivals::new(self, &object, &cluster, source.as_deref(), self.baseline(pass, memory)),
             Rules::default(),
         );
         let stale = Stale::of_deleted_owner(inventory(pass)?);
-        let mut pruned =
-            self.job(&object, &rivals, &rules, true).prune(&stale, &object.metadata).await;
+        let mut pruned = self.job(&rivals, &rules, true).prune(&stale, &object.metadata).await;
         pruned.remaining.extend(&pruned.terminating);
         self.record_prune(pass, memory, &pruned)?;
         if let Some((_, account)) = super::prune::approval_in(&pass.status.common.conditions) {
@@ -91,8 +95,7 @@ impl Controller {
             "",
             &format!("{}.{}", kind.plural, kind.group),
         );
-        for id in [definition, ObjectId::new("", "Namespace", "", &self.runtime.settings.namespace)]
-        {
+        for id in [definition, ObjectId::namespace(&self.runtime.settings.namespace)] {
             if pass
                 .client
                 .find(&id, "v1")

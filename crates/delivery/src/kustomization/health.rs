@@ -11,7 +11,8 @@ use super::{Controller, Memory, Pass};
 use crate::given;
 
 const HEALTHY: &str = "Healthy";
-/// For objects that no watch tells of.
+/// For objects that no watch tells of, the pause between looks grows from the one to the other.
+const FIRST_POLL: Duration = Duration::from_millis(200);
 const POLL: Duration = Duration::from_secs(5);
 /// A wait that has lasted this long names the Pods that it waits for, and looks at them as often.
 const LOOK_AT_PODS: Duration = Duration::from_secs(10);
@@ -74,7 +75,13 @@ impl Controller {
         pass.set_condition(HEALTHY, Truth::Unknown, "Progressing", &message);
         Err(Halt::Waiting {
             message,
-            until: (since + timeout).min(now + if unwatched { POLL } else { LOOK_AT_PODS }),
+            until: (since + timeout).min(
+                now + if unwatched {
+                    ((now - since) / 2).clamp(FIRST_POLL, POLL)
+                } else {
+                    LOOK_AT_PODS
+                },
+            ),
         })
     }
 }

@@ -11,6 +11,7 @@ use weir_api::kustomization::Kustomization;
 use weir_reconcile::{Hub, Store};
 
 use super::build::Builds;
+use super::route;
 
 #[derive(Default)]
 pub(super) struct Index {
@@ -20,7 +21,7 @@ pub(super) struct Index {
 
 #[derive(Default)]
 struct State {
-    /// Whose inventories list an object, by a hash of its id. A collision costs only a second look.
+    /// Whose inventories list an object, by a hash of its route and its id. A collision costs only a second look.
     holders: HashMap<u64, Vec<Arc<ObjectId>>>,
     seen: HashMap<ObjectId, Seen>,
     spec_changes: u64,
@@ -49,18 +50,20 @@ impl Index {
         index
     }
 
-    /// The Kustomizations besides `except` whose inventories list this object.
-    pub fn other_holders(&self, object: &ObjectId, except: &ObjectId) -> Vec<ObjectId> {
-        let state = self.state.lock();
-        let holders = state
+    /// The others that reach the same cluster the same way, and whose inventories list this object.
+    pub fn other_holders(&self, object: &ObjectId, own: &Kustomization) -> Vec<ObjectId> {
+        let key = self.hasher.hash_one((
+            route(&own.metadata.namespace, &own.spec),
+            object.to_inventory_id().as_str(),
+        ));
+        let (state, own) = (self.state.lock(), &own.metadata);
+        let others = state
             .holders
-            .get(&self.hasher.hash_one(object.to_inventory_id().as_str()))
+            .get(&key)
             .into_iter()
-            .flatten();
-        holders
-            .filter(|holder| ***holder != *except)
-            .map(|holder| ObjectId::clone(holder))
-            .collect()
+            .flatten()
+            .filter(|holder| (&holder.namespace, &holder.name) != (&own.namespace, &own.name));
+        others.map(|holder| ObjectId::clone(holder)).collect()
     }
 
     pub fn seen(&self, id: &ObjectId) -> Option<Seen> {
@@ -91,14 +94,17 @@ impl Index {
         old: Option<&Kustomization>,
         new: Option<&Kustomization>,
     ) -> HashSet<Arc<ObjectId>> {
-        let [before, after] = [old, new]
-            .map(|object| object.map_or(&[][..], |object| object.status.inventory_entries()));
+        let [before, after] = [old, new].map(|object| {
+            object.map_or((None, &[][..]), |object| {
+                (route(&id.namespace, &object.spec), object.status.inventory_entries())
+            })
+        });
         let mut affected = HashSet::new();
         if before == after {
             return affected;
         }
-        let [before, after]: [HashSet<u64>; 2] = [before, after].map(|entries| {
-            entries.iter().map(|entry| self.hasher.hash_one(entry.id.as_str())).collect()
+        let [before, after]: [HashSet<u64>; 2] = [before, after].map(|(route, entries)| {
+            entries.iter().map(|entry| self.hasher.hash_one((&route, entry.id.as_str()))).collect()
         });
         let (holders, this) = (&mut self.state.lock().holders, Arc::new(id.clone()));
         for key in before.symmetric_difference(&after) {

@@ -17,7 +17,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use weir_api::kustomization::{Kustomization, KustomizationSpec};
 use weir_api::{ObjectId, Spec};
-use weir_apply::{Claims, Engine, Hint, Job, Ledger};
+use weir_apply::{Engine, Hint, Job, Ledger};
 use weir_artifacts::Artifacts;
 use weir_fetch::Fetcher;
 use weir_fetch::git::Auth;
@@ -27,7 +27,9 @@ use weir_plan::managers::FieldManager;
 use weir_reconcile::{Halt, Recent, Reconciler, Runtime, Store, Success};
 
 use self::build::Builds;
+use self::claims::Rivals;
 use self::index::Index;
+use crate::clusters::{Cluster, Clusters, Route};
 use crate::source::Sources;
 use crate::{Options, RemoteBases, given};
 
@@ -44,13 +46,15 @@ struct Controller {
     sources: Sources,
     builds: Arc<Builds>,
     siblings: Recent<siblings::Key, Arc<siblings::Siblings>>,
-    engine: Engine,
+    clusters: Clusters,
 }
 
 /// What is remembered of one Kustomization. A new generation or a user's request clears it.
 #[derive(Default)]
 struct Memory {
     generation: i64,
+    /// The cluster that the ledger is about.
+    cluster: Option<Arc<Cluster>>,
     ledger: Ledger,
     rules: Option<Arc<Rules>>,
     /// Edits are to be undone, and that has not succeeded yet.
@@ -92,15 +96,16 @@ pub(crate) async fn start(
         name: Controller::CONTROLLER.into(),
         overrides: options.override_managers.clone(),
     };
+    let engine = Engine::new(
+        &runtime.client,
+        KustomizationSpec::KIND,
+        manager,
+        options.concurrent,
+        options.custom_stage.clone(),
+        hint,
+    );
     let controller = Controller {
-        engine: Engine::new(
-            &runtime.client,
-            KustomizationSpec::KIND,
-            manager,
-            options.concurrent,
-            options.custom_stage.clone(),
-            hint,
-        ),
+        clusters: Clusters::new(runtime.client.clone(), engine, options.insecure_kubeconfig_tls),
         sources: Sources::new(runtime.clone()),
         siblings: Recent::new(SIBLINGS_KEPT),
         runtime: runtime.clone(),
@@ -128,21 +133,37 @@ impl Reconciler for Controller {
 }
 
 impl Controller {
-    fn tenant(&self, namespace: &str, spec: &KustomizationSpec) -> weir_cluster::Client {
-        let account = self.options.account(namespace, spec.service_account_name.as_deref());
-        self.runtime.client.in_lane(namespace).acting_as(account)
+    /// Nothing if what `kubeConfig` names does not exist.
+    async fn cluster(
+        &self,
+        pass: &mut Pass,
+        memory: &mut Memory,
+    ) -> Result<Option<Arc<Cluster>>, Halt> {
+        let cluster = match route(pass.namespace(), &pass.object.spec) {
+            Some(route) => self.clusters.reach(pass, &route).await?,
+            None => Some(self.clusters.local.clone()),
+        };
+        if memory.cluster.as_ref().map(Arc::as_ptr) != cluster.as_ref().map(Arc::as_ptr) {
+            (memory.cluster, memory.ledger) = (cluster.clone(), Ledger::default());
+        }
+        Ok(cluster)
     }
 
-    fn job<'a>(
-        &'a self,
-        object: &Kustomization,
-        claims: &'a dyn Claims,
-        health: &'a Rules,
-        repair: bool,
-    ) -> Job<'a> {
+    fn tenant(
+        &self,
+        cluster: &Cluster,
+        namespace: &str,
+        spec: &KustomizationSpec,
+    ) -> weir_cluster::Client {
+        let account = self.options.account(namespace, spec.service_account_name.as_deref());
+        cluster.client.in_lane(namespace).acting_as(account)
+    }
+
+    fn job<'a>(&'a self, claims: &'a Rivals<'a>, health: &'a Rules, repair: bool) -> Job<'a> {
+        let (object, cluster) = (claims.own, claims.cluster);
         Job {
-            engine: &self.engine,
-            client: self.tenant(&object.metadata.namespace, &object.spec),
+            engine: &cluster.engine,
+            client: self.tenant(cluster, &object.metadata.namespace, &object.spec),
             owner: Owner(object.id()),
             claims,
             health,
@@ -163,6 +184,11 @@ fn source_id(namespace: &str, spec: &KustomizationSpec) -> ObjectId {
         given(source.namespace.as_deref()).unwrap_or(namespace),
         &source.name,
     )
+}
+
+/// The way to the remote cluster of a Kustomization in this namespace, if it has one.
+fn route(namespace: &str, spec: &KustomizationSpec) -> Option<Route> {
+    Route::of(namespace, spec.kube_config.as_ref())
 }
 
 /// An inventory that cannot be read must not be replaced: that would orphan its objects.

@@ -89,6 +89,15 @@ impl Controller {
             .get(&id)
             .await?
             .ok_or_else(|| Halt::blocked("ArtifactFailed", format!("there is no {id}")))?;
+        let namespace = ObjectId::namespace(pass.namespace());
+        pass.follow(&namespace, Interest::Hint);
+        if !self.sources.admits(&source, &namespace.name).await? {
+            return Err(Halt::blocked(
+                "AccessDenied",
+                format!("the accessFrom of {id} does not admit {namespace}"),
+            ));
+        }
+        pass.unfollow(&namespace);
         let Some(artifact) = source.status.artifact.clone() else {
             let why = source.trouble().map(|trouble| format!(": {trouble}")).unwrap_or_default();
             return Err(Halt::blocked("ArtifactFailed", format!("{id} has no artifact{why}")));
@@ -153,8 +162,16 @@ impl Controller {
         if memory.applied.replace(built.digest.clone()).as_ref() != Some(&built.digest) {
             memory.unhealthy_since = None;
         }
-        let rivals = Rivals::new(self, &object, Some(source), self.baseline(pass, memory));
-        let job = self.job(&object, &rivals, rules, memory.repair);
+        let missing = || {
+            Halt::blocked(
+                "ReconciliationFailed",
+                "the Secret or ConfigMap that spec.kubeConfig names does not exist",
+            )
+        };
+        let cluster = self.cluster(pass, memory).await?.ok_or_else(missing)?;
+        let rivals =
+            Rivals::new(self, &object, &cluster, Some(source), self.baseline(pass, memory));
+        let job = self.job(&rivals, rules, memory.repair);
         let (report, applied) =
             job.apply(&built.objects, &had, &mut memory.ledger, &mut StatusRecorder(pass)).await;
         memory.changed |= !report.changes.is_empty();
@@ -184,7 +201,7 @@ impl Controller {
             ));
         }
         for object in &applied.awaited {
-            for other in self.index.other_holders(&object.id, &job.owner.0) {
+            for other in self.index.other_holders(&object.id, &pass.object) {
                 if job
                     .claims
                     .keeps(&weir_plan::Owner(other.clone()), &object.resource, &object.id)
@@ -206,9 +223,6 @@ fn rules(pass: &Pass, memory: &mut Memory) -> Result<Arc<Rules>, Halt> {
     let spec = &pass.object.spec;
     if spec.decryption.is_some() {
         return Err(Halt::unsupported("spec.decryption"));
-    }
-    if spec.kube_config.is_some() {
-        return Err(Halt::unsupported("spec.kubeConfig"));
     }
     if let Some(rules) = &memory.rules {
         return Ok(rules.clone());

@@ -76,8 +76,8 @@ struct Search<'a> {
 impl Controller {
     /// With no source to go by, every Kustomization counts, each at its own source's revision.
     pub(super) async fn siblings(&self, source: Option<&Source>) -> Result<Arc<Siblings>, Halt> {
-        let home =
-            source.and_then(|source| Some((source.origin(), source.status.artifact.as_ref()?)));
+        let home = source
+            .and_then(|source| Some((source.origin().clone(), source.status.artifact.as_ref()?)));
         let place =
             home.as_ref().map(|(origin, artifact)| (origin.clone(), artifact.revision.clone()));
         let search = async {
@@ -163,7 +163,9 @@ impl Search<'_> {
         let is_dropped = |child: &Kustomization, found: &Siblings| {
             let (id, own) = (child.id(), Owner(child.id()));
             let parent = own.peer_in(&child.metadata).and_then(|parent| store.get(&parent.0));
-            let Some(parent) = parent.filter(|_| !own.sees(Mark::Keep, &child.metadata)) else {
+            let Some(parent) = parent.filter(|parent| {
+                parent.spec.kube_config.is_none() && !own.sees(Mark::Keep, &child.metadata)
+            }) else {
                 return false;
             };
             let prunes = if parent.metadata.is_terminating() || found.leaving.contains(&parent.id())
@@ -172,7 +174,11 @@ impl Search<'_> {
             } else {
                 parent.spec.prune && !parent.spec.suspend && self.built.contains(&parent.id())
             };
-            prunes && found.wanting(&id).all(|sibling| found.leaving.contains(sibling.root()))
+            prunes
+                && found
+                    .wanting(&id)
+                    .filter(|sibling| sibling.spec.kube_config.is_none())
+                    .all(|sibling| found.leaving.contains(sibling.root()))
         };
         loop {
             let dropped: Vec<_> =
@@ -186,9 +192,7 @@ impl Search<'_> {
 
     async fn visit(&mut self, sibling: Arc<Sibling>) -> Result<(), Halt> {
         let id = source_id(&sibling.id.namespace, &sibling.spec);
-        if sibling.spec.kube_config.is_some()
-            || self.controller.check_access(&sibling.id.namespace, &id).is_err()
-        {
+        if self.controller.check_access(&sibling.id.namespace, &id).is_err() {
             return Ok(());
         }
         let Some(source) = self.controller.sources.get(&id).await? else {
@@ -196,7 +200,8 @@ impl Search<'_> {
             return Ok(());
         };
         match (&self.home, &source.status.artifact) {
-            (Some((origin, _)), _) if source.origin() != *origin => {}
+            (Some((origin, _)), _) if source.origin() != origin => {}
+            _ if !self.controller.sources.admits(&source, &sibling.id.namespace).await? => {}
             (Some((_, ours)), theirs)
                 if theirs
                     .as_ref()
@@ -224,13 +229,16 @@ impl Search<'_> {
                 .entry(without_namespace(id))
                 .or_default()
                 .push((id.namespace.clone(), sibling.clone()));
+            if sibling.spec.kube_config.is_some() {
+                continue;
+            }
             if id.is(KustomizationSpec::KIND.group, KustomizationSpec::KIND.kind) {
                 self.declare(&sibling, id, &object.to_json());
             } else if id.group == weir_api::source::GROUP {
                 self.declared_sources.extend(
                     Source::deserialize(object.to_json())
                         .ok()
-                        .map(|source| (id.clone(), source.origin())),
+                        .map(|source| (id.clone(), source.origin().clone())),
                 );
             }
         }

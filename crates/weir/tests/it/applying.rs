@@ -305,10 +305,7 @@ async fn fields_that_cannot_be_honoured_stall_the_object() {
     let world = World::new().await;
     world.write("app/a.yaml", &config_map("a", "x"));
     world.commit().await;
-    for (field, value) in [
-        ("decryption", json!({"provider": "sops"})),
-        ("kubeConfig", json!({"secretRef": {"name": "far"}})),
-    ] {
+    for (field, value) in [("decryption", json!({"provider": "sops"}))] {
         world
             .apply(&kustomization(&field.to_lowercase(), json!({"path": "app", field: value})))
             .await;

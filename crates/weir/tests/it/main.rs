@@ -1,12 +1,14 @@
 //! The real `weir` program against a real API server and a real Git server.
 #![allow(clippy::unwrap_used)]
 
+mod access;
 mod applying;
 mod command_line;
 mod drift;
 mod moving;
 mod operating;
 mod pruning;
+mod remote;
 mod sandbox;
 mod sources;
 mod tenants;

@@ -94,6 +94,10 @@ pub struct Args {
     #[arg(long, go_switch = "false", action = ArgAction::Set, help_heading = "Tenants")]
     pub no_remote_bases: bool,
 
+    /// Honour insecure-skip-tls-verify in the kubeconfigs of remote clusters
+    #[arg(long, go_switch = "false", action = ArgAction::Set, help_heading = "Tenants")]
+    pub insecure_kubeconfig_tls: bool,
+
     /// Take over the fields of managers whose names begin with this, as with kubectl's
     #[arg(long, help_heading = "Applying")]
     pub override_manager: Vec<String>,

@@ -150,6 +150,7 @@ pub async fn start(Config { args, folder, skip }: Config) -> anyhow::Result<Runn
             default_service_account: args.default_service_account,
             cross_namespace_refs: !args.no_cross_namespace_refs,
             remote_bases: !args.no_remote_bases,
+            insecure_kubeconfig_tls: args.insecure_kubeconfig_tls,
             override_managers: args
                 .override_manager
                 .into_iter()
