@@ -1,5 +1,6 @@
 //! The way to a cluster: requests for any kind, as the controller or as a tenant, and watches.
 
+mod accounts;
 mod client;
 mod discovery;
 mod error;

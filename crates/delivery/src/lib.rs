@@ -50,6 +50,8 @@ pub struct Gates {
     /// A failed object ends a health wait before its timeout.
     pub fail_fast: bool,
     pub external_artifacts: bool,
+    /// Objects may use the cloud identity of a ServiceAccount.
+    pub object_identity: bool,
 }
 
 impl Default for Gates {
@@ -59,6 +61,7 @@ impl Default for Gates {
             additive_ready_expr: false,
             fail_fast: true,
             external_artifacts: false,
+            object_identity: false,
         }
     }
 }

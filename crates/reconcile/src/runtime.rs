@@ -6,12 +6,13 @@ use std::time::Duration;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use weir_cloud::Cloud;
 use weir_cluster::{Change, Client, KindWatches, Partial, Permit, Permits, Resource};
 
-use crate::Halt;
 use crate::events::Events;
 use crate::hub::Hub;
 use crate::metrics::Metrics;
+use crate::{Halt, IdentitySettings};
 
 /// Status writes have a small limit of their own, so that a flood of them cannot hold up an apply.
 const STATUS_WRITES_IN_FLIGHT: usize = 6;
@@ -26,10 +27,12 @@ pub struct Settings {
     pub max_retry_delay: Duration,
     /// The share by which an interval may be lengthened or shortened.
     pub jitter: f64,
+    pub identities: IdentitySettings,
 }
 
 pub struct Runtime {
     pub client: Client,
+    pub cloud: Cloud,
     pub settings: Settings,
     pub hub: Arc<Hub>,
     pub(crate) status_client: Client,
@@ -45,7 +48,7 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    pub fn new(client: Client, settings: Settings) -> Arc<Self> {
+    pub fn new(client: Client, cloud: Cloud, settings: Settings) -> Arc<Self> {
         let hub = Arc::<Hub>::default();
         let woken = hub.clone();
         let references = KindWatches::new(
@@ -64,6 +67,7 @@ impl Runtime {
         Arc::new(Self {
             status_client: client.with_own_limit(STATUS_WRITES_IN_FLIGHT),
             client,
+            cloud,
             settings,
             hub,
             references,

@@ -97,6 +97,7 @@ mod tests {
             min_retry_delay: seconds(1),
             max_retry_delay: seconds(900),
             jitter: 0.0,
+            identities: Default::default(),
         };
         let mut schedule = Schedule::new();
         assert!(

@@ -10,7 +10,7 @@ use tracing::level_filters::LevelFilter;
 use weir_api::Duration;
 use weir_delivery::Gates;
 use weir_kustomize::{Selector, Target};
-use weir_reconcile::Shard;
+use weir_reconcile::{IdentitySettings, Shard};
 use weir_tree::Limits;
 
 use crate::logging::Encoding;
@@ -84,9 +84,16 @@ pub struct Args {
     #[arg(long, default_value_t = Limits::default().files, help_heading = "Artifacts")]
     pub max_source_files: u64,
 
-    /// The ServiceAccount that a Kustomization acts as if it names none
+    /// The ServiceAccount that a Kustomization acts as if it names none; with the gate
+    /// ObjectLevelWorkloadIdentity, also the cloud identity of sources
     #[arg(long, help_heading = "Tenants")]
     pub default_service_account: Option<String>,
+    /// The ServiceAccount whose cloud identity decrypts if a Kustomization names none
+    #[arg(long, help_heading = "Tenants")]
+    pub default_decryption_service_account: Option<String>,
+    /// The ServiceAccount whose identity reaches another cluster if its ConfigMap names none
+    #[arg(long, help_heading = "Tenants")]
+    pub default_kubeconfig_service_account: Option<String>,
     /// Refuse sources in other namespaces
     #[arg(long, go_switch = "false", action = ArgAction::Set, help_heading = "Tenants")]
     pub no_cross_namespace_refs: bool,
@@ -134,6 +141,15 @@ pub struct Args {
 }
 
 impl Args {
+    pub fn identities(&self) -> IdentitySettings {
+        IdentitySettings {
+            per_object: self.feature_gates.object_identity,
+            source_account: self.default_service_account.clone(),
+            decryption_account: self.default_decryption_service_account.clone(),
+            kubeconfig_account: self.default_kubeconfig_service_account.clone(),
+        }
+    }
+
     pub fn shard(&self) -> anyhow::Result<Shard> {
         if self.watch_label_selector.is_empty() {
             return Ok(Arc::new(|_| true));
@@ -176,6 +192,7 @@ fn gates(text: &str) -> Result<Gates, String> {
             "AdditiveCELDependencyCheck" => gates.additive_ready_expr = on,
             "DisableFailFastBehavior" => gates.fail_fast = !on,
             "ExternalArtifact" => gates.external_artifacts = on,
+            "ObjectLevelWorkloadIdentity" => gates.object_identity = on,
             // These tune Flux's caches and waits, and change nothing that is applied.
             "CacheSecretsAndConfigMaps"
             | "DisableStatusPollerCache"

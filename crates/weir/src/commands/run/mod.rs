@@ -13,6 +13,7 @@ use weir_api::Spec;
 use weir_api::git::GitRepositorySpec;
 use weir_api::kustomization::KustomizationSpec;
 use weir_artifacts::Artifacts;
+use weir_cloud::Cloud;
 use weir_cluster::Client;
 use weir_fetch::Fetcher;
 use weir_reconcile::Runtime;
@@ -25,6 +26,7 @@ use self::args::Role;
 /// The flags, and what the sandbox adds to them.
 pub struct Config {
     pub args: Args,
+    pub cloud: Cloud,
     pub folder: Option<weir_sources::StandIn>,
     pub skip: Option<weir_delivery::Skip>,
 }
@@ -59,8 +61,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         () = &mut stopped => false,
     };
     let work = async {
+        let variables = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let cloud = Cloud::new(variables);
         let running = tokio::select! {
-            running = start(Config { args: args.clone(), folder: None, skip: None }) => running?,
+            running = start(Config { args: args.clone(), cloud, folder: None, skip: None }) => running?,
             () = &mut stopped => bail!("stopped before every object had been listed"),
         };
         endpoints::serve(metrics, endpoints::metrics(running.runtime.clone()));
@@ -110,7 +115,7 @@ async fn connect(args: &Args) -> anyhow::Result<Client> {
 }
 
 /// Starts the controllers and the artifact server, and returns once they know every object.
-pub async fn start(Config { args, folder, skip }: Config) -> anyhow::Result<Running> {
+pub async fn start(Config { args, cloud, folder, skip }: Config) -> anyhow::Result<Running> {
     let (client, shard) = (connect(&args).await?, args.shard().context("--watch-label-selector")?);
     let has = |role| args.roles.contains(&role);
     for (_, kind) in
@@ -132,8 +137,9 @@ pub async fn start(Config { args, folder, skip }: Config) -> anyhow::Result<Runn
         min_retry_delay: args.min_retry_delay.0,
         max_retry_delay: args.max_retry_delay.0,
         jitter: f64::from(args.interval_jitter_percentage) / 100.0,
+        identities: args.identities(),
     };
-    let (runtime, fetcher) = (Runtime::new(client, settings), Arc::new(Fetcher::new()));
+    let (runtime, fetcher) = (Runtime::new(client, cloud, settings), Arc::new(Fetcher::new()));
     let (artifacts, storage) = open_storage(&args, &runtime, &fetcher).await?;
     if has(Role::Source) {
         let options = weir_sources::Options {

@@ -104,14 +104,18 @@ async fn start_controllers(
         storage_path: Some(plane.scratch().path().join("artifacts")),
         storage_adv_addr: Some(address.clone()),
         storage_addr: address,
-        ..clap::Parser::try_parse_from(["run", "--feature-gates=ExternalArtifact=true"])?
+        ..clap::Parser::try_parse_from([
+            "run",
+            "--feature-gates=ExternalArtifact=true,ObjectLevelWorkloadIdentity=true",
+        ])?
     };
     let folder = StandIn {
         picks: Arc::new(move |repository| bootstrap.stands_for(&repository.to_json())),
         tree: folder.trees(),
     };
+    let cloud = weir_cloud::Cloud::off("the sandbox calls no cloud and no key service");
     let skip = Arc::new(move |object: &Value| skipped.check(object));
-    run::start(run::Config { args, folder: Some(folder), skip: Some(skip) }).await
+    run::start(run::Config { args, cloud, folder: Some(folder), skip: Some(skip) }).await
 }
 
 async fn create(client: &Client, bootstrap: &Bootstrap) -> Result<()> {

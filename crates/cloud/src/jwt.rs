@@ -1,0 +1,39 @@
+//! Signing JSON Web Tokens with RSA, and reading when one expires.
+
+use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use jiff::Timestamp;
+use rustls_pki_types::PrivateKeyDer;
+use rustls_pki_types::pem::PemObject;
+use serde_json::Value;
+
+use crate::{Error, Secret};
+
+/// Signs with RS256. `what` names the key in errors.
+pub(crate) fn sign(
+    what: &str,
+    pem: &Secret,
+    mut header: Value,
+    claims: &Value,
+) -> Result<Secret, Error> {
+    let unusable = || Error::Failed(format!("{what} is not an unencrypted RSA key in PEM"));
+    let key = match PrivateKeyDer::from_pem_slice(pem.expose().as_bytes()) {
+        Ok(PrivateKeyDer::Pkcs1(key)) => RsaKeyPair::from_der(key.secret_pkcs1_der()),
+        Ok(PrivateKeyDer::Pkcs8(key)) => RsaKeyPair::from_pkcs8(key.secret_pkcs8_der()),
+        _ => return Err(unusable()),
+    };
+    let key = key.map_err(|_| unusable())?;
+    header["alg"] = "RS256".into();
+    header["typ"] = "JWT".into();
+    let signed = [&header, claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()));
+    let (signed, mut signature) = (signed.join("."), vec![0; key.public_modulus_len()]);
+    key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature)
+        .map_err(|_| unusable())?;
+    Ok(format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature)).into())
+}
+
+pub(crate) fn expiry(token: &Secret) -> Option<Timestamp> {
+    let claims = BASE64_URL_SAFE_NO_PAD.decode(token.expose().split('.').nth(1)?).ok()?;
+    Timestamp::from_second(serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_i64()?).ok()
+}

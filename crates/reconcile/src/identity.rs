@@ -1,0 +1,139 @@
+//! Whom an object's cloud calls are made as: the controller, or a ServiceAccount beside the object.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use serde_json::json;
+use weir_api::Spec;
+use weir_cloud::{Account, Error, Identity, Mint, Token};
+use weir_cluster::{Client, Resource, ServiceAccount};
+
+use crate::{Halt, Interest, Pass, Runtime};
+
+const FAILED: &str = "AuthenticationFailed";
+
+/// What an identity is for. Each purpose has its own default account.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Source,
+    Decryption,
+    KubeConfig,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct IdentitySettings {
+    /// The gate `ObjectLevelWorkloadIdentity`.
+    pub per_object: bool,
+    /// Counts only with the gate, since the same flag names the account that applies.
+    pub source_account: Option<String>,
+    pub decryption_account: Option<String>,
+    pub kubeconfig_account: Option<String>,
+}
+
+impl IdentitySettings {
+    /// The ServiceAccount to use. Nothing means the controller itself.
+    pub fn account<'a>(
+        &'a self,
+        named: Option<&'a str>,
+        purpose: Purpose,
+    ) -> Result<Option<&'a str>, Halt> {
+        let default = match purpose {
+            Purpose::Source => self.source_account.as_deref().filter(|_| self.per_object),
+            Purpose::Decryption => self.decryption_account.as_deref(),
+            Purpose::KubeConfig => self.kubeconfig_account.as_deref(),
+        };
+        match [named, default].into_iter().flatten().find(|name| !name.is_empty()) {
+            Some(name) if !self.per_object => Err(Halt::stalled(
+                "FeatureGateDisabled",
+                format!(
+                    "to use the cloud identity of the ServiceAccount {name}, \
+                     start Weir with --feature-gates=ObjectLevelWorkloadIdentity=true"
+                ),
+            )),
+            name => Ok(name),
+        }
+    }
+}
+
+fn accounts() -> Resource {
+    Resource::namespaced("", "v1", "ServiceAccount", "serviceaccounts")
+}
+
+impl Runtime {
+    /// The identity of the named ServiceAccount, else of the default one, else the controller's.
+    pub async fn identity(
+        &self,
+        namespace: &str,
+        service_account_name: Option<&str>,
+        purpose: Purpose,
+    ) -> Result<Identity, Halt> {
+        let client = self.client.in_lane(namespace);
+        let Some(name) = self.settings.identities.account(service_account_name, purpose)? else {
+            return Ok(Identity::controller(minter(client, None)));
+        };
+        let found = client.get(&accounts(), namespace, name).await;
+        let found = found.map_err(|error| Halt::retry(FAILED, error))?.ok_or_else(|| {
+            Halt::retry(FAILED, format!("there is no ServiceAccount/{namespace}/{name}"))
+        })?;
+        let (namespace, name, metadata) =
+            (namespace.to_owned(), name.to_owned(), &found["metadata"]);
+        let account = Account {
+            namespace: namespace.clone(),
+            name: name.clone(),
+            uid: metadata["uid"].as_str().unwrap_or_default().to_owned(),
+            annotations: serde_json::from_value(metadata["annotations"].clone())
+                .unwrap_or_default(),
+        };
+        Ok(Identity::of(account, minter(client, Some(ServiceAccount { namespace, name }))))
+    }
+}
+
+impl<S: Spec> Pass<S> {
+    /// As [`Runtime::identity`], and runs another pass when the ServiceAccount changes.
+    pub async fn identity(
+        &mut self,
+        service_account_name: Option<&str>,
+        purpose: Purpose,
+    ) -> Result<Identity, Halt> {
+        let runtime = self.runtime.clone();
+        if let Some(name) = runtime.settings.identities.account(service_account_name, purpose)? {
+            let id = accounts().id(self.namespace(), name);
+            self.watch(&accounts(), &id, Interest::Input).await;
+        }
+        runtime.identity(&self.object.metadata.namespace, service_account_name, purpose).await
+    }
+}
+
+/// Mints tokens of the account, or given none, of the one that the controller runs as.
+fn minter(client: Client, account: Option<ServiceAccount>) -> Mint {
+    Arc::new(move |audiences| mint(client.clone(), account.clone(), audiences).boxed())
+}
+
+async fn mint(
+    client: Client,
+    account: Option<ServiceAccount>,
+    audiences: Vec<String>,
+) -> Result<Token, Error> {
+    let failed = |error| Error::Failed(format!("cannot get a ServiceAccount's token: {error}"));
+    let account = match account {
+        Some(account) => account,
+        None => client.own_account().await.map_err(failed)?.ok_or_else(|| {
+            Error::Failed("Weir does not run as a ServiceAccount; set serviceAccountName".into())
+        })?,
+    };
+    let spec = json!({"audiences": audiences, "expirationSeconds": 3600});
+    let status = client.request_token(&account, spec).await.map_err(failed)?;
+    let expires = status["expirationTimestamp"].as_str().and_then(|time| time.parse().ok());
+    let secret = status["token"].as_str().unwrap_or_default().into();
+    Ok(Token { secret, expires: expires.unwrap_or_default() })
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Invalid(_) => Self::stalled("InvalidProviderConfiguration", error),
+            Error::Off(_) => Self::stalled(FAILED, error),
+            Error::Failed(_) => Self::retry(FAILED, error),
+        }
+    }
+}
