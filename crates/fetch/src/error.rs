@@ -20,6 +20,8 @@ pub enum Error {
     /// Holds what was looked for, such as `branch "main"`.
     #[error("the repository has no {0}")]
     MissingRef(String),
+    #[error("cannot reach {server}: {cause}")]
+    Unreachable { server: String, cause: String },
     #[error("no answer within the timeout of {0:?}")]
     Timeout(Duration),
     #[error(transparent)]
@@ -35,12 +37,15 @@ impl Error {
 
     /// Says what could not be done, and the deepest cause.
     pub(crate) fn during(action: &str, error: &dyn std::error::Error) -> Self {
-        let causes = std::iter::successors(error.source(), |error| error.source());
-        let cause = causes.last().map_or_else(|| error.to_string(), ToString::to_string);
-        Self::Failed(format!("cannot {action}: {cause}"))
+        Self::Failed(format!("cannot {action}: {}", deepest_cause(error)))
     }
 
     pub(crate) fn broken_connection(error: io::Error) -> Self {
         Self::during("finish talking to the server", &error)
     }
+}
+
+pub(crate) fn deepest_cause(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |error| error.source());
+    causes.last().map_or_else(|| error.to_string(), ToString::to_string)
 }

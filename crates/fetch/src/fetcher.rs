@@ -16,6 +16,7 @@ pub struct Fetcher {
     pub(crate) clients: Clients,
     /// Repositories known to speak Git's protocol 2, which need not be asked again.
     pub(crate) modern: Mutex<HashSet<Url>>,
+    pub(crate) registries: crate::oci::Sessions,
 }
 
 impl Fetcher {

@@ -10,6 +10,7 @@ use reqwest::header::{AUTHORIZATION, HeaderValue, LOCATION};
 use reqwest::{Certificate, Client, Identity, RequestBuilder, Response, StatusCode, redirect};
 use url::Url;
 
+use crate::error::deepest_cause;
 use crate::{Error, Proxy, Tls, network};
 
 const MAX_REDIRECTS: usize = 10;
@@ -61,8 +62,9 @@ impl Clients {
                 request = request.header(AUTHORIZATION, authorization);
             }
             let server = url.origin().ascii_serialization();
-            let unreachable = |error: reqwest::Error| {
-                Error::during(&format!("reach {server}"), &error.without_url())
+            let unreachable = |error: reqwest::Error| Error::Unreachable {
+                server,
+                cause: deepest_cause(&error.without_url()),
             };
             let reply = request.send().await.map_err(unreachable)?;
             let status = reply.status();
@@ -77,7 +79,7 @@ impl Clients {
     fn client(&self, access: &Access, url: &Url, trusted: bool) -> Result<Client, Error> {
         let client = access.tls.client.clone().filter(|_| trusted);
         let connector = Connector {
-            tls: Tls { ca: access.tls.ca.clone(), client },
+            tls: Tls { client, ..access.tls.clone() },
             proxy: access.proxy.cloned(),
             loopback: network::is_loopback(url),
         };
@@ -101,6 +103,7 @@ impl Connector {
             .user_agent(concat!("git/2.0 (weir ", env!("CARGO_PKG_VERSION"), ")"))
             .redirect(redirect::Policy::none())
             .http2_keep_alive_interval(Duration::from_secs(15))
+            .tls_danger_accept_invalid_certs(self.tls.accept_any_server)
             .dns_resolver(GuardedResolver);
         let unusable = |what| Error::Authentication(format!("{what} is not valid PEM"));
         if let Some(ca) = &self.tls.ca {
@@ -137,7 +140,7 @@ fn configure_proxy(proxy: &Proxy) -> Result<reqwest::Proxy, Error> {
     })
 }
 
-fn follow(from: &Url, location: &str) -> Result<Url, Error> {
+pub fn follow(from: &Url, location: &str) -> Result<Url, Error> {
     let schemes: &[&str] = if from.scheme() == "https" { &["https"] } else { &["http", "https"] };
     let target = from.join(location).map_err(|_| Error::malformed("redirect"))?;
     let target = network::parse(target.as_str(), schemes);

@@ -1,4 +1,4 @@
-//! Fetches Git repositories and archives into file trees, in memory and within limits.
+//! Fetches Git repositories, OCI artifacts and archives into file trees, in memory and within limits.
 //! It starts no program, writes no file and knows nothing of Kubernetes.
 
 pub mod archive;
@@ -8,6 +8,7 @@ pub mod git;
 mod http;
 pub mod ignore;
 mod network;
+pub mod oci;
 mod settings;
 mod wildcard;
 

@@ -34,6 +34,8 @@ pub struct Tls {
     /// Trusted as well as the system's authorities.
     pub ca: Option<String>,
     pub client: Option<ClientCertificate>,
+    /// Leaves the server's certificate unchecked.
+    pub accept_any_server: bool,
 }
 
 /// What the client proves itself with, as PEM.

@@ -1,10 +1,15 @@
 //! The runtime on which servers and stand-ins live. It outlasts any caller's own runtime, so
 //! tests can share one control plane.
 
+use std::net::SocketAddr;
 use std::sync::{LazyLock, mpsc};
 
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Authority, During, Error};
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let runtime =
@@ -24,4 +29,25 @@ pub(crate) fn wait<T: Send + 'static>(task: impl Future<Output = T> + Send + 'st
     let (sender, receiver) = mpsc::channel();
     RUNTIME.spawn(async move { sender.send(task.await) });
     receiver.recv().expect("the background task does not panic")
+}
+
+/// Serves HTTP on a free loopback port, or HTTPS if there is an authority.
+pub(crate) fn serve(
+    routes: axum::Router,
+    tls: Option<&Authority>,
+    mutual: bool,
+) -> Result<(SocketAddr, Task), Error> {
+    let socket = wait(TcpListener::bind("127.0.0.1:0")).during("listen")?;
+    let address = socket.local_addr().during("listen")?;
+    let task = match tls {
+        Some(authority) => {
+            let socket = authority.listen(socket, mutual).during("serve TLS")?;
+            spawn(async { drop(axum::serve(socket, routes).await) })
+        }
+        None => {
+            let socket = socket.tap_io(|stream| drop(stream.set_nodelay(true)));
+            spawn(async { drop(axum::serve(socket, routes).await) })
+        }
+    };
+    Ok((address, task))
 }

@@ -6,6 +6,7 @@ mod background;
 mod control_plane;
 mod git;
 mod programs;
+mod registry;
 mod scratch;
 
 use std::io;
@@ -14,6 +15,7 @@ pub use authority::{Authority, Identity};
 pub use control_plane::{AuditedRequest, ControlPlane, Options, User};
 pub use git::{GitOptions, GitServer, Repository};
 pub use programs::Program;
+pub use registry::{Front, FrontOptions, Registry};
 pub use scratch::{Process, Scratch, free_port};
 
 /// Why a part could not be had or started.

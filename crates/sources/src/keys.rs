@@ -8,7 +8,7 @@ use weir_reconcile::{ConfigKind, Entries, Halt, Pass};
 
 /// A Secret's keys, and its name for errors.
 pub(crate) struct Keys<'a> {
-    name: &'a str,
+    pub name: &'a str,
     pub entries: Arc<Entries>,
 }
 
@@ -55,7 +55,17 @@ impl<'a> Keys<'a> {
                 key: Secret::new(key?),
             }),
         };
-        Ok(Tls { ca: either("ca.crt", "caFile").ok().map(str::to_owned), client })
+        let ca = either("ca.crt", "caFile").ok().map(str::to_owned);
+        Ok(Tls { ca, client, ..Tls::default() })
+    }
+
+    /// For a Secret that is named for its certificates alone, and so must hold some.
+    pub fn certificates(&self) -> Result<Tls, Halt> {
+        let tls = self.tls()?;
+        if tls == Tls::default() {
+            self.need("ca.crt")?;
+        }
+        Ok(tls)
     }
 }
 

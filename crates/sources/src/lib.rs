@@ -2,6 +2,7 @@
 
 mod git;
 mod keys;
+mod oci;
 mod publish;
 mod stand_in;
 
@@ -35,5 +36,6 @@ pub async fn start(
     let fetches = Permits::new(options.concurrent);
     let shared =
         Arc::new(publish::Shared { runtime, artifacts, fetcher, fetches, shard: options.shard });
+    oci::start(&shared).await;
     git::start(&shared, options.stand_in).await;
 }

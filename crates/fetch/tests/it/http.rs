@@ -79,7 +79,8 @@ async fn https_needs_the_ca_and_the_client_certificate_and_can_use_a_proxy() {
         Some(ClientCertificate { certificate: identity.certificate, key: identity.key.into() });
     let ca = Some(authority.certificate().to_owned());
     let url = repository.url().replace("127.0.0.1", "localhost");
-    let remote = |ca, client| Remote { tls: Tls { ca, client }, ..Remote::new(&url) };
+    let remote =
+        |ca, client| Remote { tls: Tls { ca, client, ..Tls::default() }, ..Remote::new(&url) };
 
     assert!(fetch(&remote(None, client.clone())).await.is_err());
     assert!(fetch(&remote(ca.clone(), None)).await.is_err());

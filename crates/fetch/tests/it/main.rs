@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod http;
+mod oci;
 mod proxy;
 mod references;
 mod ssh;

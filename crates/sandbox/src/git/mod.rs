@@ -5,13 +5,10 @@ mod repository;
 
 use std::sync::Arc;
 
-use axum::serve::ListenerExt;
-use tokio::net::TcpListener;
-
 use self::cgi::Backend;
 pub use self::repository::Repository;
 use crate::background::{self, Task};
-use crate::{Authority, During, Error, Scratch};
+use crate::{Authority, Error, Scratch};
 
 /// How a [`GitServer`] treats its clients. The default is open, plain HTTP.
 #[derive(Clone, Default)]
@@ -41,18 +38,9 @@ impl GitServer {
         let scratch = Arc::new(Scratch::new()?);
         let backend = Arc::new(Backend::new(scratch.path(), &options));
         let routes = axum::Router::new().fallback(cgi::serve).with_state(backend.clone());
-        let socket = background::wait(TcpListener::bind("127.0.0.1:0")).during("listen")?;
-        let address = socket.local_addr().during("listen")?;
-        let (scheme, task) = match &options.tls {
-            Some(authority) => {
-                let socket = authority.listen(socket, options.mutual_tls).during("serve TLS")?;
-                ("https", background::spawn(async { drop(axum::serve(socket, routes).await) }))
-            }
-            None => {
-                let socket = socket.tap_io(|stream| drop(stream.set_nodelay(true)));
-                ("http", background::spawn(async { drop(axum::serve(socket, routes).await) }))
-            }
-        };
+        let (address, task) =
+            background::serve(routes, options.tls.as_deref(), options.mutual_tls)?;
+        let scheme = if options.tls.is_some() { "https" } else { "http" };
         Ok(Self { url: format!("{scheme}://{address}"), backend, _task: task, scratch })
     }
 

@@ -42,6 +42,30 @@ pub const KUBERNETES_CLIENT: Package = Package {
         "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
     ),
 };
+pub const CRANE: Package = Package {
+    name: "crane",
+    version: "0.21.6",
+    linux_64: (
+        "hfc2019e_0.conda",
+        "9ea6c7b64f5599813539a0c28f8a1359efe8fc05ac32fdc30793e0d5927d6ae9",
+    ),
+};
+pub const ORAS: Package = Package {
+    name: "oras",
+    version: "1.2.3",
+    linux_64: (
+        "ha770c72_0.conda",
+        "29a6081af527826232fa3c2cb7379279060c1ffd4088caba855cbc4961325ce1",
+    ),
+};
+pub const COSIGN: Package = Package {
+    name: "cosign",
+    version: "3.0.4",
+    linux_64: (
+        "ha1ccbab_0.conda",
+        "047e710de2ebe65c847d811f9f9d8cc39fec1ecca160ef2d38522bd5e825793b",
+    ),
+};
 pub const KUSTOMIZE: Package = Package {
     name: "kustomize",
     version: "5.8.1",

@@ -20,11 +20,22 @@ pub enum Program {
     ControllerManager,
     Kubectl,
     Kustomize,
+    Crane,
+    Oras,
+    Cosign,
 }
 
 impl Program {
-    pub const ALL: [Self; 5] =
-        [Self::Etcd, Self::ApiServer, Self::ControllerManager, Self::Kubectl, Self::Kustomize];
+    pub const ALL: [Self; 8] = [
+        Self::Etcd,
+        Self::ApiServer,
+        Self::ControllerManager,
+        Self::Kubectl,
+        Self::Kustomize,
+        Self::Crane,
+        Self::Oras,
+        Self::Cosign,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -33,6 +44,9 @@ impl Program {
             Self::ControllerManager => "kube-controller-manager",
             Self::Kubectl => "kubectl",
             Self::Kustomize => "kustomize",
+            Self::Crane => "crane",
+            Self::Oras => "oras",
+            Self::Cosign => "cosign",
         }
     }
 
@@ -42,6 +56,9 @@ impl Program {
             Self::ApiServer | Self::ControllerManager => channel::KUBERNETES_SERVER,
             Self::Kubectl => channel::KUBERNETES_CLIENT,
             Self::Kustomize => channel::KUSTOMIZE,
+            Self::Crane => channel::CRANE,
+            Self::Oras => channel::ORAS,
+            Self::Cosign => channel::COSIGN,
         }
     }
 

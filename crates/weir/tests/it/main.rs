@@ -6,6 +6,7 @@ mod applying;
 mod command_line;
 mod drift;
 mod moving;
+mod oci;
 mod operating;
 mod pruning;
 mod remote;

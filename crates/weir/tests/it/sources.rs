@@ -9,14 +9,17 @@ use weir_tree::{Entry, Limits, TreePath};
 
 use crate::world::*;
 
-/// Waits for the source to be ready, downloads its artifact, and returns the revision and the files.
 async fn artifact(world: &World, name: &str) -> (String, Vec<String>) {
+    published(world, &format!("GitRepository/{name}")).await
+}
+
+/// Waits for the source to be ready, downloads its artifact, and returns the revision and the files.
+pub async fn published(world: &World, source: &str) -> (String, Vec<String>) {
     let is_ready = |s: &Value| {
         condition(s, "Ready")["status"] == "True"
             && s["status"]["observedGeneration"] == s["metadata"]["generation"]
     };
-    let artifact = &world.wait(&format!("GitRepository/{name}"), "Ready", is_ready).await["status"]
-        ["artifact"];
+    let artifact = &world.wait(source, "Ready", is_ready).await["status"]["artifact"];
     let path = format!("/{}", artifact["path"].as_str().unwrap());
     assert!(artifact["url"].as_str().unwrap().ends_with(&path));
     let reply = world.weir.http("--storage-addr", &path).await;

@@ -1,0 +1,156 @@
+//! The OCIRepository controller.
+
+mod reference;
+mod remote;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use weir_api::oci::{LayerOperation, OciRepositorySpec};
+use weir_artifacts::Content;
+use weir_cluster::Permits;
+use weir_fetch::oci::{Digest, Remote};
+use weir_fetch::{archive, ignore};
+use weir_reconcile::{Halt, Recent};
+
+use crate::publish::{self, Fetch, Fetched, Shared};
+
+type Pass = weir_reconcile::Pass<OciRepositorySpec>;
+
+/// Objects that ask for the same artifact within this time share one download.
+const PULL_KEPT: Duration = Duration::from_secs(5);
+/// How many objects may talk to one registry at once. Each needs a connection and its buffers.
+const PER_REGISTRY: usize = 16;
+const LAYER_FAILED: &str = "OCIArtifactLayerOperationFailed";
+
+struct Controller {
+    shared: Arc<Shared>,
+    /// The remote, which holds the credentials, is part of the key.
+    pulls: Recent<Arc<(Remote, Digest, Recipe)>, Arc<Pulled>>,
+    /// By host, so that a dead registry holds up no other.
+    turns: Mutex<HashMap<String, Weak<Permits>>>,
+}
+
+#[derive(Default)]
+struct Memory {
+    account: Option<remote::PullSecrets>,
+}
+
+/// How an artifact is made from a manifest.
+#[derive(PartialEq, Eq, Hash)]
+struct Recipe {
+    media_type: Option<String>,
+    copy: bool,
+    ignore: Option<String>,
+}
+
+struct Pulled {
+    content: Content,
+    annotations: BTreeMap<String, String>,
+}
+
+pub(crate) async fn start(shared: &Arc<Shared>) {
+    let (pulls, turns) = (Recent::new(PULL_KEPT), Mutex::default());
+    shared.run(|_| Controller { shared: shared.clone(), pulls, turns }).await;
+}
+
+impl Fetch for Controller {
+    type Spec = OciRepositorySpec;
+    type Memory = Memory;
+
+    async fn fetch(&self, pass: &mut Pass, memory: &mut Memory) -> Result<Option<Fetched>, Halt> {
+        if pass.object.spec.verify.is_some() {
+            return Err(Halt::unsupported("spec.verify"));
+        }
+        // Each step is boxed, so that the many passes that wait for their turn stay small.
+        let remote = Box::pin(remote::of(pass, &mut memory.account)).await?;
+        let turns = self.turns(remote.repository.host());
+        let _turn = turns.acquire(pass.namespace()).await;
+        Box::pin(self.refresh(pass, remote)).await
+    }
+
+    fn observe(&self, pass: &mut Pass, _: &mut Memory) {
+        pass.status.observed_ignore.clone_from(&pass.object.spec.ignore);
+        pass.status.observed_layer_selector.clone_from(&pass.object.spec.layer_selector);
+    }
+}
+
+impl Controller {
+    fn turns(&self, host: &str) -> Arc<Permits> {
+        let mut turns = self.turns.lock();
+        turns.get(host).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let permits = Arc::new(Permits::new(PER_REGISTRY));
+            turns.retain(|_, permits| permits.strong_count() > 0);
+            turns.insert(host.to_owned(), Arc::downgrade(&permits));
+            permits
+        })
+    }
+
+    async fn refresh(&self, pass: &mut Pass, remote: Remote) -> Result<Option<Fetched>, Halt> {
+        let (object, registry) = (pass.object.clone(), self.shared.fetcher.registry(&remote));
+        let spec = &object.spec;
+        let (revision, digest) = reference::resolve(registry, spec).await.map_err(pull_failure)?;
+        pass.note("revision", &revision);
+        if pass.status.observed_ignore == spec.ignore
+            && pass.status.observed_layer_selector == spec.layer_selector
+            && pass.status.artifact.as_ref().is_some_and(|current| current.revision == revision)
+        {
+            return Ok(None);
+        }
+        let selector = spec.layer_selector.clone().unwrap_or_default();
+        let recipe = Recipe {
+            media_type: selector.media_type.filter(|name| !name.is_empty()),
+            copy: selector.operation == Some(LayerOperation::Copy),
+            ignore: spec.ignore.clone(),
+        };
+        let order = Arc::new((remote, digest, recipe));
+        let pull = self.pull(pass.namespace(), &order.0, &order.1, &order.2);
+        let pulled = self.pulls.get(order.clone(), pull).await?;
+        let mut summary = format!("with revision '{revision}' from '{}'", spec.url);
+        for part in ["source", "revision"] {
+            let origin = pulled.annotations.get(&format!("org.opencontainers.image.{part}"));
+            summary.extend(origin.map(|origin| format!(", origin {part} '{origin}'")));
+        }
+        let (content, metadata) = (pulled.content.clone(), pulled.annotations.clone());
+        Ok(Some(Fetched { revision, content, metadata, summary }))
+    }
+
+    async fn pull(
+        &self,
+        namespace: &str,
+        remote: &Remote,
+        digest: &Digest,
+        recipe: &Recipe,
+    ) -> Result<Arc<Pulled>, Halt> {
+        let (registry, limits) =
+            (self.shared.fetcher.registry(remote), self.shared.artifacts.limits());
+        let manifest = registry.manifest(digest).await.map_err(pull_failure)?;
+        let layer = manifest.layer(recipe.media_type.as_deref()).ok_or_else(|| {
+            let kind =
+                recipe.media_type.as_ref().map(|name| format!(" of the media type {name:?}"));
+            Halt::retry(LAYER_FAILED, format!("{digest} has no layer{}", kind.unwrap_or_default()))
+        })?;
+        let _permit = self.shared.fetches.acquire(namespace).await;
+        let blob = registry.blob(layer, limits.bytes).await.map_err(pull_failure)?;
+        let content = if recipe.copy {
+            Content::Packed(blob)
+        } else {
+            let patterns = recipe.ignore.clone();
+            let extract = move |_permit| {
+                archive::unpack(&*blob, limits)
+                    .map(|tree| ignore::filter(&tree, patterns.as_deref()))
+            };
+            let tree = self.shared.runtime.compute(namespace, remote.timeout, extract).await?;
+            let failure =
+                |error| Halt::retry(LAYER_FAILED, format!("cannot extract the layer: {error}"));
+            Content::Files(Arc::new(tree.map_err(failure)?))
+        };
+        Ok(Arc::new(Pulled { content, annotations: manifest.annotations }))
+    }
+}
+
+fn pull_failure(error: weir_fetch::Error) -> Halt {
+    publish::fetch_failure("OCIArtifactPullFailed", error)
+}

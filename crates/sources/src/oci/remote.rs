@@ -1,0 +1,93 @@
+//! From an OCIRepository, its Secrets and its ServiceAccount to a remote.
+
+use weir_api::LocalReference;
+use weir_api::source::Provider;
+use weir_cluster::Resource;
+use weir_fetch::oci::{Logins, Remote, Repository};
+use weir_reconcile::{ConfigKind, Entries, Halt, Interest, Purpose};
+
+use super::{Pass, pull_failure};
+use crate::keys::{self, Keys};
+
+const FAILED: &str = "AuthenticationFailed";
+
+/// A ServiceAccount's `imagePullSecrets`, as read for one generation of the object.
+pub(super) struct PullSecrets {
+    generation: i64,
+    names: Vec<LocalReference>,
+}
+
+pub(super) async fn of(pass: &mut Pass, account: &mut Option<PullSecrets>) -> Result<Remote, Halt> {
+    let object = pass.object.clone();
+    let is_stale = pass.input_changed || pass.is_requested;
+    account.take_if(|known| is_stale || known.generation != object.metadata.generation);
+    let spec = &object.spec;
+    let repository = Repository::from_url(&spec.url).map_err(pull_failure)?;
+    let mut remote =
+        Remote { insecure: spec.insecure, timeout: spec.timeout(), ..Remote::new(repository) };
+    match Keys::read(pass, "spec.certSecretRef", &spec.cert_secret_ref).await? {
+        Some(secret) => remote.tls = secret.certificates()?,
+        // As in Flux and crane, `insecure` also accepts any certificate.
+        None => remote.tls.accept_any_server = spec.insecure,
+    }
+    remote.proxy = keys::proxy(pass, &spec.proxy_secret_ref).await?;
+    if let Some(secret) = Keys::read(pass, "spec.secretRef", &spec.secret_ref).await? {
+        add_pull_secret(&mut remote.logins, secret.name, &secret.entries)?;
+    }
+    let account_name = spec.service_account_name.as_deref().filter(|name| !name.is_empty());
+    match (cloud_of(spec.provider), account_name) {
+        (None, None) => {}
+        (None, Some(name)) => add_account(pass, name, account, &mut remote.logins).await?,
+        // As in Flux, a pull secret takes the place of the provider.
+        (Some(_), _) if spec.secret_ref.is_some() => {}
+        (Some(provider), name) => {
+            let (identity, host) =
+                (pass.identity(name, Purpose::Source).await?, remote.repository.host());
+            let login = pass.runtime.cloud.registry_login(provider, &identity, host).await?;
+            remote.logins.add_password(host, &login.username, login.password.expose().into());
+        }
+    }
+    Ok(remote)
+}
+
+fn cloud_of(provider: Provider) -> Option<weir_cloud::Provider> {
+    match provider {
+        Provider::Generic => None,
+        Provider::Aws => Some(weir_cloud::Provider::Aws),
+        Provider::Azure => Some(weir_cloud::Provider::Azure),
+        Provider::Gcp => Some(weir_cloud::Provider::Gcp),
+    }
+}
+
+fn add_pull_secret(logins: &mut Logins, name: &str, entries: &Entries) -> Result<(), Halt> {
+    let failure = |why: String| Halt::retry(FAILED, format!("the pull secret {name}: {why}"));
+    let config = entries.get(".dockerconfigjson").or(entries.get(".dockercfg"));
+    let config = config.ok_or_else(|| failure("it lacks the key .dockerconfigjson".into()))?;
+    logins.add_docker_config(config).map_err(|error| failure(error.to_string()))
+}
+
+/// As for a pod, a pull secret that does not exist is passed over.
+async fn add_account(
+    pass: &mut Pass,
+    name: &str,
+    known: &mut Option<PullSecrets>,
+    logins: &mut Logins,
+) -> Result<(), Halt> {
+    let failure = |error| Halt::retry(FAILED, format!("spec.serviceAccountName: {error}"));
+    let accounts = Resource::namespaced("", "v1", "ServiceAccount", "serviceaccounts");
+    let id = accounts.id(pass.namespace(), name);
+    if !pass.watch(&accounts, &id, Interest::Input).await || known.is_none() {
+        let found = pass.client.get(&accounts, &id.namespace, name).await.map_err(failure)?;
+        let mut found = found.ok_or_else(|| {
+            Halt::blocked(FAILED, format!("spec.serviceAccountName: there is no {id}"))
+        })?;
+        let names = serde_json::from_value(found["imagePullSecrets"].take()).unwrap_or_default();
+        *known = Some(PullSecrets { generation: pass.object.metadata.generation, names });
+    }
+    for LocalReference { name } in known.iter().flat_map(|known| &known.names) {
+        if let Some(entries) = pass.read(ConfigKind::Secret, name).await.map_err(failure)? {
+            add_pull_secret(logins, name, &entries)?;
+        }
+    }
+    Ok(())
+}
