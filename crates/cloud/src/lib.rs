@@ -18,6 +18,7 @@ mod identity;
 mod jwt;
 mod registry;
 mod secret;
+mod storage;
 
 use std::sync::{Arc, OnceLock};
 
@@ -28,6 +29,7 @@ pub use error::Error;
 pub use git::{GitCredentials, GitHubApp, Installation};
 pub use identity::{Account, Identity, Mint};
 pub use secret::{Login, Secret, Token};
+pub use storage::regional_s3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Provider {
@@ -42,6 +44,8 @@ pub struct Cloud {
     shared: Arc<Shared>,
     /// Takes the place of the usual client, except for the node's own services.
     route: Option<reqwest::Client>,
+    /// Takes the place of the region's STS endpoint.
+    sts: Option<String>,
 }
 
 #[derive(Default)]
@@ -59,18 +63,26 @@ impl Cloud {
     /// `variables` is the controller's environment: its own credentials and endpoint overrides.
     pub fn new(variables: impl IntoIterator<Item = (String, String)>) -> Self {
         let environment = environment::Environment::new(variables);
-        Self { shared: Arc::new(Shared { environment, ..Shared::default() }), route: None }
+        Self {
+            shared: Arc::new(Shared { environment, ..Shared::default() }),
+            route: None,
+            sts: None,
+        }
     }
 
     /// A cloud that makes no call, and fails with this explanation.
     pub fn off(why: &'static str) -> Self {
-        Self { shared: Arc::new(Shared { off: Some(why), ..Shared::default() }), route: None }
+        Self {
+            shared: Arc::new(Shared { off: Some(why), ..Shared::default() }),
+            route: None,
+            sts: None,
+        }
     }
 
     /// Sends requests with this client, as for an object's proxy. It must follow no redirect, and
     /// may trust a tenant's authority only if nothing but that tenant's own secrets is sent.
     pub fn through(&self, client: reqwest::Client) -> Self {
-        Self { shared: self.shared.clone(), route: Some(client) }
+        Self { route: Some(client), ..self.clone() }
     }
 
     /// Fails if this cloud makes no call.

@@ -7,8 +7,9 @@ use parking_lot::Mutex;
 use weir_api::Spec;
 use weir_api::kustomization::KubeConfig;
 use weir_apply::Engine;
+use weir_cloud::ClusterRequest;
 use weir_cluster::Client;
-use weir_reconcile::{ConfigKind, Entries, Halt, Pass};
+use weir_reconcile::{ConfigKind, Entries, Halt, Pass, Purpose};
 
 use crate::given;
 use crate::kubeconfig::Kubeconfig;
@@ -108,7 +109,18 @@ impl Clusters {
         let Some(entries) = pass.read(route.kind, &route.name).await? else { return Ok(None) };
         let kubeconfig = match route.kind {
             ConfigKind::Secret => route.kubeconfig_in(&entries).map_err(bad)?,
-            ConfigKind::ConfigMap => return Err(Halt::unsupported("spec.kubeConfig.configMapRef")),
+            ConfigKind::ConfigMap => {
+                let request = ClusterRequest::from_entries(&entries)?;
+                let identity = pass
+                    .identity(
+                        entries.get("serviceAccountName").map(String::as_str),
+                        Purpose::KubeConfig,
+                    )
+                    .await?;
+                Kubeconfig::with_token(
+                    &pass.runtime.cloud.cluster_access(&identity, &request).await?,
+                )
+            }
         };
         if kubeconfig.skips_verification() && !self.insecure_tls {
             return Err(bad(

@@ -1,7 +1,9 @@
 //! A tenant's kubeconfig, reduced to inline fields before any client library sees it.
 //! A kubeconfig can otherwise run programs and read files, Weir's own token among them.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
+use weir_cloud::ClusterAccess;
 
 const CLUSTER_FIELDS: [&str; 5] = [
     "server",
@@ -41,6 +43,14 @@ impl Kubeconfig {
             cluster: inline_only(cluster, &CLUSTER_FIELDS)?,
             user: inline_only(user, &USER_FIELDS)?,
         })
+    }
+
+    pub fn with_token(access: &ClusterAccess) -> Self {
+        let ca = access.ca.as_ref().map(|ca| BASE64_STANDARD.encode(ca));
+        Self {
+            cluster: json!({"server": access.address, "certificate-authority-data": ca}),
+            user: json!({"token": access.token.expose()}),
+        }
     }
 
     pub fn server(&self) -> &str {

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use url::Url;
 
 use crate::http::{self, Access, Clients};
-use crate::{Error, Tls, network};
+use crate::{Error, Proxy, Tls, network};
 
 /// Keeps connections open between fetches. It caches no content, so tenants can share it.
 #[derive(Default)]
@@ -22,6 +22,11 @@ pub struct Fetcher {
 impl Fetcher {
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// A client that goes through this proxy and follows no redirect.
+    pub fn client_through(&self, proxy: &Proxy) -> Result<reqwest::Client, Error> {
+        self.clients.through(proxy)
     }
 
     /// The body at an HTTP or HTTPS URL.
@@ -45,7 +50,8 @@ impl Fetcher {
     }
 }
 
-pub(crate) async fn within<T>(
+/// Gives up on the work after the timeout.
+pub async fn within<T>(
     timeout: Duration,
     work: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {

@@ -83,6 +83,14 @@ impl Clients {
             proxy: access.proxy.cloned(),
             loopback: network::is_loopback(url),
         };
+        self.connect(connector)
+    }
+
+    pub fn through(&self, proxy: &Proxy) -> Result<Client, Error> {
+        self.connect(Connector { tls: Tls::default(), proxy: Some(proxy.clone()), loopback: false })
+    }
+
+    fn connect(&self, connector: Connector) -> Result<Client, Error> {
         let mut clients = self.0.lock();
         if let Some(client) = clients.get(&connector) {
             return Ok(client.clone());

@@ -20,13 +20,27 @@ pub fn filter(tree: &Tree, spec_ignore: Option<&str>) -> Tree {
     let mut kept = TreeBuilder::new(Limits { bytes: u64::MAX, files: u64::MAX });
     for (path, entry) in tree.walk(&TreePath::root()) {
         let added = match entry {
-            _ if rules.ignore(&path, matches!(entry, Entry::Directory)) => Ok(()),
+            _ if rules.ignore(path.as_str(), matches!(entry, Entry::Directory)) => Ok(()),
             Entry::Directory => kept.add_directory(&path),
             Entry::File(file) => kept.add_file(&path, file.clone()),
         };
         added.expect("a part of a tree is a tree");
     }
     kept.finish()
+}
+
+/// Judges a bucket's keys, by its one `.sourceignore` and `spec_ignore`. Nothing is ignored by default.
+pub struct KeyFilter(Rules);
+
+impl KeyFilter {
+    pub fn new(file: &str, spec_ignore: Option<&str>) -> Self {
+        let files = HashMap::from([(String::new(), patterns(file))]);
+        Self(Rules { built_in: Vec::new(), files, spec: patterns(spec_ignore.unwrap_or_default()) })
+    }
+
+    pub fn ignores(&self, key: &str) -> bool {
+        self.0.ignore(key, false)
+    }
 }
 
 /// The patterns, from weakest to strongest.
@@ -52,12 +66,12 @@ impl Rules {
         Self { built_in: built_in.map(Pattern::parse).collect(), files, spec }
     }
 
-    fn ignore(&self, path: &TreePath, is_directory: bool) -> bool {
+    fn ignore(&self, path: &str, is_directory: bool) -> bool {
         let verdict = |patterns: &[Pattern], path: &str| {
             let last = patterns.iter().rev().find(|pattern| pattern.matches(path, is_directory));
             last.map(|pattern| !pattern.keeps)
         };
-        let path = path.as_str();
+
         let nested = path.rmatch_indices('/').map(|(at, _)| (&path[..at], &path[at + 1..]));
         let mut ancestors = nested.chain([("", path)]);
         verdict(&self.spec, path)

@@ -2,6 +2,7 @@
 //! It starts no program, writes no file and knows nothing of Kubernetes.
 
 pub mod archive;
+pub mod bucket;
 mod error;
 mod fetcher;
 pub mod git;
@@ -13,6 +14,6 @@ mod settings;
 mod wildcard;
 
 pub use error::Error;
-pub use fetcher::Fetcher;
+pub use fetcher::{Fetcher, within};
 pub use network::check_reachable;
 pub use settings::{ClientCertificate, Proxy, Secret, Tls};

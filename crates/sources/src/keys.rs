@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use weir_api::{LocalReference, Spec};
-use weir_fetch::{ClientCertificate, Proxy, Secret, Tls};
+use weir_cloud::Cloud;
+use weir_fetch::{ClientCertificate, Fetcher, Proxy, Secret, Tls};
 use weir_reconcile::{ConfigKind, Entries, Halt, Pass};
 
 /// A Secret's keys, and its name for errors.
@@ -79,4 +80,18 @@ pub(crate) async fn proxy<S: Spec>(
     let (username, password) =
         (secret.get("username").map(str::to_owned), secret.get("password").map(Secret::new));
     Ok(Some(Proxy { address: Secret::new(secret.need("address")?.trim()), username, password }))
+}
+
+/// The clouds, by way of the source's proxy if it has one.
+pub(crate) fn cloud<S: Spec>(
+    fetcher: &Fetcher,
+    pass: &Pass<S>,
+    proxy: Option<&Proxy>,
+) -> Result<Cloud, Halt> {
+    let client = proxy.map(|proxy| fetcher.client_through(proxy)).transpose();
+    let client = client.map_err(|error| {
+        Halt::retry("AuthenticationFailed", format!("spec.proxySecretRef: {error}"))
+    })?;
+    Ok(client
+        .map_or_else(|| pass.runtime.cloud.clone(), |client| pass.runtime.cloud.through(client)))
 }

@@ -1,5 +1,6 @@
 //! The controllers that fetch sources and publish them as artifacts.
 
+mod bucket;
 mod git;
 mod keys;
 mod oci;
@@ -38,4 +39,5 @@ pub async fn start(
         Arc::new(publish::Shared { runtime, artifacts, fetcher, fetches, shard: options.shard });
     oci::start(&shared).await;
     git::start(&shared, options.stand_in).await;
+    bucket::start(&shared).await;
 }

@@ -131,7 +131,10 @@ impl Cloud {
     }
 
     pub(crate) fn sts(&self, region: &str) -> Result<Call, Error> {
-        Call::post(STS, &self.aws_endpoint("STS", "sts", region)?)
+        Call::post(
+            STS,
+            &self.sts.clone().map_or_else(|| self.aws_endpoint("STS", "sts", region), Ok)?,
+        )
     }
 
     async fn assume_with_token(

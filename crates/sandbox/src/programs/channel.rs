@@ -66,6 +66,14 @@ pub const COSIGN: Package = Package {
         "047e710de2ebe65c847d811f9f9d8cc39fec1ecca160ef2d38522bd5e825793b",
     ),
 };
+pub const MINIO: Package = Package {
+    name: "minio-server",
+    version: "2025.01.20.14.49.07",
+    linux_64: (
+        "hbcca054_1.conda",
+        "64ec235861580506d91aea596e7459afe2587322567246a35b247318606db43b",
+    ),
+};
 pub const KUSTOMIZE: Package = Package {
     name: "kustomize",
     version: "5.8.1",

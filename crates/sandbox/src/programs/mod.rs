@@ -23,10 +23,11 @@ pub enum Program {
     Crane,
     Oras,
     Cosign,
+    Minio,
 }
 
 impl Program {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Etcd,
         Self::ApiServer,
         Self::ControllerManager,
@@ -35,6 +36,7 @@ impl Program {
         Self::Crane,
         Self::Oras,
         Self::Cosign,
+        Self::Minio,
     ];
 
     pub fn name(self) -> &'static str {
@@ -47,6 +49,7 @@ impl Program {
             Self::Crane => "crane",
             Self::Oras => "oras",
             Self::Cosign => "cosign",
+            Self::Minio => "minio",
         }
     }
 
@@ -59,6 +62,7 @@ impl Program {
             Self::Crane => channel::CRANE,
             Self::Oras => channel::ORAS,
             Self::Cosign => channel::COSIGN,
+            Self::Minio => channel::MINIO,
         }
     }
 

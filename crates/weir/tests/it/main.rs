@@ -3,6 +3,7 @@
 
 mod access;
 mod applying;
+mod buckets;
 mod command_line;
 mod drift;
 mod moving;

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use base64::prelude::*;
 use serde_json::{Value, json};
 use weir_cluster::{Client, Resource};
 use weir_sandbox::{ControlPlane, Options, User};
@@ -16,8 +17,7 @@ fn kubeconfig() -> String {
 }
 
 async fn store_kubeconfig(world: &World, name: &str, text: &str) {
-    let metadata = json!({"name": name, "namespace": world.ns});
-    world.apply_verbatim(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"value.yaml": text}}).to_string()).await;
+    world.secret(name, json!({"value.yaml": text})).await;
 }
 
 fn through(secret: &str) -> Value {
@@ -118,5 +118,43 @@ async fn a_cluster_that_never_answers_holds_up_no_other() {
     assert!(
         condition(&world.get("Kustomization/dead-0").await, "Ready").is_null(),
         "its first call has yet to time out"
+    );
+}
+
+#[tokio::test]
+async fn a_config_map_reaches_a_cluster_with_a_service_accounts_token() {
+    // The cluster is the test's own, which of all clusters surely trusts its tokens.
+    let world =
+        World::with(&["--feature-gates=ObjectLevelWorkloadIdentity=true"], Default::default())
+            .await;
+    world.apply(crate::tenants::TENANT).await;
+    let file = weir_yaml::parse_documents(
+        &std::fs::read_to_string(PLANE.kubeconfig(User::Admin)).unwrap(),
+    )
+    .unwrap()
+    .remove(0);
+    let ca = BASE64_STANDARD
+        .decode(file["clusters"][0]["cluster"]["certificate-authority-data"].as_str().unwrap())
+        .unwrap();
+    let account =
+        weir_cluster::ServiceAccount { namespace: world.ns.clone(), name: "tenant".into() };
+    let token = world.admin.request_token(&account, json!({})).await.unwrap();
+    let claims = BASE64_URL_SAFE_NO_PAD
+        .decode(token["token"].as_str().unwrap().split('.').nth(1).unwrap())
+        .unwrap();
+    let audience = &serde_json::from_slice::<Value>(&claims).unwrap()["aud"][0];
+    let data = json!({"provider": "generic", "address": PLANE.url(), "ca.crt": String::from_utf8(ca).unwrap(), "serviceAccountName": "tenant", "audiences": audience});
+    world.apply_verbatim(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "far", "namespace": world.ns}, "data": data}).to_string()).await;
+    world
+        .deploy(
+            &[("app/a.yaml", &config_map("a", "x"))],
+            &[("app", json!({"kubeConfig": {"configMapRef": {"name": "far"}}}))],
+        )
+        .await;
+    world.write("app/b.yaml", &service("web", ""));
+    world.commit().await;
+    assert_says(
+        &world.fails("app", "ReconciliationFailed").await,
+        &[&world.fill("system:serviceaccount:NS:tenant")],
     );
 }

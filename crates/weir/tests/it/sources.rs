@@ -157,12 +157,8 @@ async fn credentials_and_certificates_come_from_the_secret_and_mending_it_is_not
             message(app, "Ready").contains("there is no Secret")
         })
         .await;
-    let login = |password| {
-        let data =
-            json!({"username": "deploy", "password": password, "ca.crt": authority.certificate()});
-        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login", "namespace": world.ns}, "stringData": data}).to_string()
-    };
-    world.apply_verbatim(&login("Wrong_Word")).await;
+    let login = |password| json!({"username": "deploy", "password": password, "ca.crt": authority.certificate()});
+    world.secret("login", login("Wrong_Word")).await;
     let refused = |source: &Value| {
         condition(source, "FetchFailed")["reason"] == "AuthenticationFailed"
             && !message(source, "Ready").contains("no Secret")
@@ -174,7 +170,7 @@ async fn credentials_and_certificates_come_from_the_secret_and_mending_it_is_not
             .to_string()
             .contains("Wrong_Word")
     );
-    world.apply_verbatim(&login("Right_Word")).await;
+    world.secret("login", login("Right_Word")).await;
     assert_eq!(artifact(&world, "fleet").await.1, ["README.md"]);
 }
 

@@ -6,7 +6,7 @@ use weir_sandbox::GitOptions;
 use crate::world::*;
 
 /// The account `tenant`, which may do anything to ConfigMaps in the test's namespace.
-const TENANT: &str = "
+pub const TENANT: &str = "
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: tenant, namespace: NS}

@@ -131,15 +131,18 @@ pub fn git_repository(name: &str, url: &str, more: Value) -> String {
 }
 
 impl Weir {
+    /// An argument that is no flag sets a variable, as `NAME=value`.
     pub fn start(arguments: Vec<String>) -> Self {
+        let (flags, variables): (Vec<_>, Vec<_>) =
+            arguments.iter().partition(|argument| argument.starts_with("--"));
         let folder = tempfile::tempdir_in(PLANE.scratch().path()).unwrap();
         let log = std::fs::File::create(folder.path().join("log")).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_weir"));
+        command.arg("run").arg("--storage-path").arg(folder.path().join("storage")).args(flags);
         command
-            .arg("run")
-            .arg("--storage-path")
-            .arg(folder.path().join("storage"))
-            .args(&arguments);
+            .env_clear()
+            .env("AWS_EC2_METADATA_DISABLED", "true")
+            .envs(variables.iter().filter_map(|variable| variable.split_once('=')));
         command
             .args(["--metrics-addr=127.0.0.1:0", "--health-addr=127.0.0.1:0"])
             .env("KUBECONFIG", PLANE.kubeconfig(User::Weir));
@@ -230,7 +233,9 @@ impl World {
             format!("--storage-addr=127.0.0.1:{port}"),
         ];
         let weir = Weir::start(
-            own.into_iter().chain(flags.iter().map(|flag| flag.replace("NS", &ns))).collect(),
+            own.into_iter()
+                .chain(flags.iter().map(|flag| flag.replace("=NS", &format!("={ns}"))))
+                .collect(),
         );
         let world = Self { ns, admin, git, repository, weir };
         world.apply(&namespace("NS")).await;
@@ -274,6 +279,11 @@ impl World {
             self.ready(name, &revision).await;
         }
         revision
+    }
+
+    pub fn restart_with(&mut self, more: impl IntoIterator<Item = String>) {
+        self.weir.arguments.extend(more);
+        self.restart();
     }
 
     pub fn restart(&mut self) {
@@ -321,6 +331,11 @@ impl World {
             let patch = Patch::Apply(object.to_string().into(), DryRun::No);
             self.admin.patch::<Value>(&resource, &id, "test", patch).await.unwrap();
         }
+    }
+
+    pub async fn secret(&self, name: &str, entries: Value) {
+        let metadata = json!({"name": name, "namespace": self.ns});
+        self.apply_verbatim(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": entries}).to_string()).await;
     }
 
     pub async fn patch_as(&self, manager: &str, object: &str, patch: Value) {
