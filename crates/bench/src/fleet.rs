@@ -11,7 +11,7 @@ pub const NAMESPACE: &str = "apps";
 /// The resources of an app's objects, each of which has the app's name.
 pub const MANAGED: [&str; 4] = ["configmaps", "deployments", "serviceaccounts", "services"];
 
-const SOURCE_API: &str = "source.toolkit.fluxcd.io/v1";
+pub const SOURCE_API: &str = "source.toolkit.fluxcd.io/v1";
 
 pub struct Fleet {
     name: &'static str,
@@ -26,8 +26,8 @@ impl Fleet {
         let mut fleet =
             Self { name, apps, repository: server.repository(name)?, revision: String::new() };
         for app in &fleet.apps {
-            for (file, text) in files(app) {
-                fleet.repository.write(&format!("{app}/{file}.yaml"), text)?;
+            for (file, text) in files(app, "1.0.0") {
+                fleet.repository.write(&format!("{app}/{file}"), text)?;
             }
         }
         fleet.change(&fleet.apps.clone(), "first")?;
@@ -38,7 +38,7 @@ impl Fleet {
     pub fn change(&mut self, apps: &[String], value: &str) -> Result<()> {
         for app in apps {
             let text = format!("{}data:\n  value: {value}\n", head("v1", "ConfigMap", app));
-            self.repository.write(&format!("{app}/settings.yaml"), text)?;
+            self.repository.write(&format!("{app}/fourth.yaml"), text)?;
         }
         self.revision = format!("main@sha1:{}", self.repository.commit(value)?);
         Ok(())
@@ -52,21 +52,19 @@ impl Fleet {
 
     /// If `chained`, each depends on the one before.
     pub fn kustomizations(&self, interval: &str, chained: bool) -> Vec<Value> {
-        let kustomization = |(index, app): (usize, &String)| {
-            let mut spec = json!({
-                "sourceRef": {"kind": "GitRepository", "name": self.name},
-                "path": app,
-                "interval": interval,
-                "prune": true,
-                "wait": true,
-                "serviceAccountName": "tenant",
-            });
+        let each = |(index, app): (usize, &String)| {
+            let mut object = kustomization(
+                app,
+                json!({"kind": "GitRepository", "name": self.name}),
+                app,
+                interval,
+            );
             if chained && index > 0 {
-                spec["dependsOn"] = json!([{"name": self.apps[index - 1]}]);
+                object["spec"]["dependsOn"] = json!([{"name": self.apps[index - 1]}]);
             }
-            object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", app, json!({"spec": spec}))
+            object
         };
-        self.apps.iter().enumerate().map(kustomization).collect()
+        self.apps.iter().enumerate().map(each).collect()
     }
 
     /// Asks for the repository to be fetched, as a webhook would.
@@ -79,12 +77,17 @@ impl Fleet {
     }
 }
 
-fn head(api_version: &str, kind: &str, app: &str) -> String {
+pub fn kustomization(app: &str, source: Value, path: &str, interval: &str) -> Value {
+    let spec = json!({"sourceRef": source, "path": path, "interval": interval, "prune": true, "wait": true, "serviceAccountName": "tenant"});
+    object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", app, json!({"spec": spec}))
+}
+
+pub fn head(api_version: &str, kind: &str, app: &str) -> String {
     format!("apiVersion: {api_version}\nkind: {kind}\nmetadata:\n  name: {app}\n")
 }
 
-/// The Deployment has no replicas, so that no stand-in for a node is part of what is timed.
-fn files(app: &str) -> [(&'static str, String); 4] {
+/// All but `fourth.yaml`. The Deployment has no replicas, so that no stand-in for a node is part of what is timed.
+pub fn files(app: &str, version: &str) -> [(&'static str, String); 4] {
     let deployment = format!(
         "spec:
   replicas: 0
@@ -97,22 +100,21 @@ fn files(app: &str) -> [(&'static str, String); 4] {
       serviceAccountName: {app}
       containers:
         - name: app
-          image: registry.example.com/{app}:1.0.0
+          image: registry.example.com/{app}:{version}
           ports: [{{containerPort: 8080}}]
-          envFrom: [{{configMapRef: {{name: {app}}}}}]
 "
     );
     let service = format!("spec:\n  selector: {{app: {app}}}\n  ports: [{{port: 8080}}]\n");
-    let resources = "[account.yaml, deployment.yaml, service.yaml, settings.yaml]";
+    let resources = "[account.yaml, deployment.yaml, service.yaml, fourth.yaml]";
     [
-        ("kustomization", format!("namespace: {NAMESPACE}\nresources: {resources}\n")),
-        ("account", head("v1", "ServiceAccount", app)),
-        ("deployment", head("apps/v1", "Deployment", app) + &deployment),
-        ("service", head("v1", "Service", app) + &service),
+        ("kustomization.yaml", format!("namespace: {NAMESPACE}\nresources: {resources}\n")),
+        ("account.yaml", head("v1", "ServiceAccount", app)),
+        ("deployment.yaml", head("apps/v1", "Deployment", app) + &deployment),
+        ("service.yaml", head("v1", "Service", app) + &service),
     ]
 }
 
-fn object(api_version: &str, kind: &str, name: &str, mut fields: Value) -> Value {
+pub fn object(api_version: &str, kind: &str, name: &str, mut fields: Value) -> Value {
     fields["apiVersion"] = api_version.into();
     fields["kind"] = kind.into();
     fields["metadata"] = json!({"name": name, "namespace": NAMESPACE});

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: runs the same scenarios against Weir and Flux, each as real processes on
 //! a fresh control plane, and prints a table.
 
+mod bulk;
 mod engine;
 mod fleet;
 mod observer;
@@ -31,12 +32,24 @@ struct Settings {
     /// How many Kustomizations share the repository
     #[arg(long, default_value_t = 200, value_parser = positive())]
     apps: usize,
+    /// How many apps are installed in bulk, each from its own OCIRepository
+    #[arg(long, default_value_t = 1000, value_parser = positive())]
+    bulk: usize,
+    /// Runs one group of scenarios alone
+    #[arg(long)]
+    only: Option<Group>,
     /// How often each change is repeated
     #[arg(long, default_value_t = 5, value_parser = positive())]
     rounds: usize,
     /// The interval of every object, which is also how long rest is watched
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..))]
     interval: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Group {
+    Repository,
+    Bulk,
 }
 
 fn positive() -> RangedU64ValueParser<usize> {
@@ -51,11 +64,32 @@ async fn main() -> Result<()> {
         let crds = settings.flux_crds.clone().unwrap_or_else(|| programs.join("crds"));
         Engine::Flux { programs, crds }
     });
-    let mut results = Vec::new();
-    for engine in weir.into_iter().chain(flux) {
-        let measured = scenarios::run(&engine, &settings).await;
-        results.push(measured.with_context(|| format!("measuring {}", engine.name()))?);
+    let engines: Vec<Engine> = weir.into_iter().chain(flux).collect();
+    let Settings { apps, rounds, interval, bulk, only, .. } = settings;
+    if only != Some(Group::Bulk) {
+        let title =
+            format!("One repository of {apps} apps, {rounds} rounds, an interval of {interval} s");
+        measure(&title, &engines, async |engine| scenarios::run(engine, &settings).await).await?;
     }
-    report::print(&settings, &results);
+    if only != Some(Group::Repository) {
+        let pushed = bulk::Apps::push(bulk)?;
+        measure(&format!("{bulk} apps in bulk"), &engines, async |engine| {
+            pushed.run(engine, &settings).await
+        })
+        .await?;
+    }
+    Ok(())
+}
+
+async fn measure(
+    title: &str,
+    engines: &[Engine],
+    run: impl AsyncFn(&Engine) -> Result<report::Results>,
+) -> Result<()> {
+    let mut results = Vec::new();
+    for engine in engines {
+        results.push(run(engine).await.with_context(|| format!("measuring {}", engine.name()))?);
+    }
+    report::print(title, &results);
     Ok(())
 }

@@ -25,26 +25,29 @@ pub struct Seen {
     pub services: Facts,
 }
 
-struct Subject {
+#[derive(Clone, Copy)]
+pub struct Subject {
     api_version: &'static str,
     kind: &'static str,
     field: &'static str,
     facts: fn(&mut Seen) -> &mut Facts,
 }
 
-const SUBJECTS: [Subject; 4] = [
+pub const KUSTOMIZATIONS: Subject = Subject {
+    api_version: "kustomize.toolkit.fluxcd.io/v1",
+    kind: "Kustomization",
+    field: "/status/lastAppliedRevision",
+    facts: |seen| &mut seen.applied,
+};
+
+pub const EVERYTHING: [Subject; 4] = [
     Subject {
         api_version: "source.toolkit.fluxcd.io/v1",
         kind: "GitRepository",
         field: "/status/artifact/revision",
         facts: |seen| &mut seen.fetched,
     },
-    Subject {
-        api_version: "kustomize.toolkit.fluxcd.io/v1",
-        kind: "Kustomization",
-        field: "/status/lastAppliedRevision",
-        facts: |seen| &mut seen.applied,
-    },
+    KUSTOMIZATIONS,
     Subject {
         api_version: "v1",
         kind: "ConfigMap",
@@ -59,9 +62,13 @@ const SUBJECTS: [Subject; 4] = [
     },
 ];
 
-pub async fn observe(client: &Client, tasks: &mut JoinSet<()>) -> Result<watch::Receiver<Seen>> {
+pub async fn observe(
+    client: &Client,
+    subjects: &[Subject],
+    tasks: &mut JoinSet<()>,
+) -> Result<watch::Receiver<Seen>> {
     let (sender, receiver) = watch::channel(Seen::default());
-    for subject in SUBJECTS {
+    for &subject in subjects {
         let resource = client.resolve(subject.api_version, subject.kind).await?;
         let (client, sender) = (client.clone(), sender.clone());
         tasks.spawn(async move {

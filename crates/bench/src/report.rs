@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use crate::Settings;
-
 /// What one round cost the engine and the API server.
 pub struct Cost {
     pub cpu: Option<Duration>,
@@ -42,10 +40,9 @@ impl Results {
     }
 }
 
-pub fn print(Settings { apps, rounds, interval, .. }: &Settings, results: &[Results]) {
+pub fn print(title: &str, results: &[Results]) {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    println!("{apps} apps, {rounds} rounds, an interval of {interval} s, {cores} cores.");
-    println!("CPU and requests are medians for a round; the chain has a repository of its own.\n");
+    println!("\n{title}, on {cores} cores. CPU and requests are medians for a round.\n");
     println!(
         "| Scenario | Engine | Median | Worst | Engine CPU | Requests | On other apps' objects |"
     );

@@ -12,26 +12,30 @@ use weir_sandbox::{ControlPlane, GitOptions, GitServer, Options, Process, User};
 use crate::Settings;
 use crate::engine::{self, Engine};
 use crate::fleet::{self, Fleet, MANAGED, NAMESPACE};
-use crate::observer::{self, Seen, all};
+use crate::observer::{self, Seen, Subject, all};
 use crate::report::{Cost, Results};
 
 const CHAIN: usize = 10;
 const PATIENCE: Duration = Duration::from_secs(600);
+/// Keeps the engine's own start out of the first scenario.
+const STARTUP: Duration = Duration::from_secs(3);
 /// Lets trailing writes land in the round that caused them.
 const SETTLE: Duration = Duration::from_secs(1);
 
-struct Bench<'a> {
+pub struct Bench<'a> {
     settings: &'a Settings,
     user: User,
-    client: Client,
+    pub client: Client,
     seen: watch::Receiver<Seen>,
     processes: Vec<Process>,
     results: Results,
+    peak_memory: watch::Receiver<Option<u64>>,
+    _watching: JoinSet<()>,
     plane: ControlPlane,
 }
 
 /// The counters when a round began.
-struct Mark {
+pub struct Mark {
     requests: usize,
     cpu: Option<Duration>,
     time: Instant,
@@ -41,26 +45,7 @@ pub async fn run(engine: &Engine, settings: &Settings) -> Result<Results> {
     let server = GitServer::start(GitOptions::default())?;
     let mut apps = Fleet::commit(&server, "app", settings.apps)?;
     let mut chain = Fleet::commit(&server, "link", CHAIN)?;
-    let plane =
-        ControlPlane::start(Options { crds: engine.crds()?, audit: true, ..Options::default() })?;
-    let client = Client::connect(Some(&plane.kubeconfig(User::Admin)), None).await?;
-    fleet::create_tenant(&client).await?;
-
-    let mut tasks = JoinSet::new();
-    let seen = observer::observe(&client, &mut tasks).await?;
-    let processes = engine.start(&plane)?;
-    let (peak, ids) = (watch::Sender::new(None), ids(&processes));
-    let peak_memory = peak.subscribe();
-    tasks.spawn(async move {
-        loop {
-            peak.send_modify(|peak| *peak = engine::memory(&ids).max(*peak));
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-    });
-
-    let results = Results::new(engine.name());
-    let mut bench =
-        Bench { settings, user: engine.user(), client, seen, processes, results, plane };
+    let mut bench = Bench::start(engine, settings, &observer::EVERYTHING).await?;
     let start = bench.install(&apps, false).await?;
     bench.finish(&format!("Install {} apps", settings.apps), &start, &apps.apps).await?;
     bench.change_one_app(&mut apps).await?;
@@ -68,15 +53,57 @@ pub async fn run(engine: &Engine, settings: &Settings) -> Result<Results> {
     bench.delete_a_service(&apps).await?;
     bench.install(&chain, true).await?;
     bench.change_a_chain(&mut chain).await?;
-    bench.results.peak_memory = *peak_memory.borrow();
-    Ok(bench.results)
+    Ok(bench.end())
 }
 
 fn ids(processes: &[Process]) -> Vec<u32> {
     processes.iter().map(Process::id).collect()
 }
 
-impl Bench<'_> {
+impl<'a> Bench<'a> {
+    /// Starts a fresh control plane, and the engine on it.
+    pub async fn start(
+        engine: &Engine,
+        settings: &'a Settings,
+        watched: &[Subject],
+    ) -> Result<Self> {
+        let plane = ControlPlane::start(Options {
+            crds: engine.crds()?,
+            audit: true,
+            ..Options::default()
+        })?;
+        let client = Client::connect(Some(&plane.kubeconfig(User::Admin)), None).await?;
+        fleet::create_tenant(&client).await?;
+        let mut tasks = JoinSet::new();
+        let seen = observer::observe(&client, watched, &mut tasks).await?;
+        let processes = engine.start(&plane)?;
+        let ((peak, peak_memory), ids) = (watch::channel(None), ids(&processes));
+        tasks.spawn(async move {
+            loop {
+                peak.send_modify(|peak| *peak = engine::memory(&ids).max(*peak));
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        });
+        tokio::time::sleep(STARTUP).await;
+        let results = Results::new(engine.name());
+        Ok(Self {
+            settings,
+            user: engine.user(),
+            client,
+            seen,
+            processes,
+            results,
+            peak_memory,
+            _watching: tasks,
+            plane,
+        })
+    }
+
+    pub fn end(mut self) -> Results {
+        self.results.peak_memory = *self.peak_memory.borrow();
+        self.results
+    }
+
     /// Gives the moment at which the Kustomizations began to be created, after the first fetch.
     async fn install(&mut self, fleet: &Fleet, chained: bool) -> Result<Mark> {
         let interval = format!("{}s", self.settings.interval);
@@ -150,7 +177,7 @@ impl Bench<'_> {
         self.until("every Kustomization to be Ready", done).await
     }
 
-    async fn until(&mut self, what: &str, done: impl Fn(&Seen) -> bool) -> Result<()> {
+    pub async fn until(&mut self, what: &str, done: impl Fn(&Seen) -> bool) -> Result<()> {
         let start = Instant::now();
         while tokio::time::timeout(SETTLE, self.seen.wait_for(&done)).await.is_err() {
             self.processes.iter_mut().try_for_each(Process::check_running)?;
@@ -161,13 +188,18 @@ impl Bench<'_> {
         Ok(())
     }
 
-    fn mark(&self) -> Result<Mark> {
+    pub fn mark(&self) -> Result<Mark> {
         let requests = self.plane.requests(self.user)?.len();
         Ok(Mark { requests, cpu: engine::cpu(&ids(&self.processes)), time: Instant::now() })
     }
 
     /// Ends a round that was about the apps `concerned`.
-    async fn finish(&mut self, scenario: &str, start: &Mark, concerned: &[String]) -> Result<()> {
+    pub async fn finish(
+        &mut self,
+        scenario: &str,
+        start: &Mark,
+        concerned: &[String],
+    ) -> Result<()> {
         let wall = start.time.elapsed();
         tokio::time::sleep(SETTLE).await;
         let cpu = engine::cpu(&ids(&self.processes)).zip(start.cpu).map(|(now, then)| now - then);
@@ -175,7 +207,7 @@ impl Bench<'_> {
         let on_other_apps = requests.iter().filter(|request| {
             MANAGED.contains(&request.resource.as_str())
                 && request.verb != "watch"
-                && request.name != "tenant"
+                && !["", "tenant"].contains(&request.name.as_str())
                 && !concerned.contains(&request.name)
         });
         let cost = Cost { cpu, requests: requests.len(), on_other_apps: on_other_apps.count() };

@@ -17,6 +17,7 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Start a local control plane and Weir, and sync a folder to it
     Sandbox(commands::sandbox::Args),

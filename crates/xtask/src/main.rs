@@ -35,11 +35,12 @@ fn test(arguments: &[String]) -> Result<()> {
     run(cargo().args(["test", "--workspace"]).args(arguments))
 }
 
+/// The bench shares the cores with what it measures, so it is optimised too.
 fn bench(arguments: &[String]) -> Result<()> {
-    let mut bench = Command::new(workspace::build_helper("weir-bench")?);
+    let mut bench = Command::new(workspace::build_release("weir-bench")?);
     let needs_no_build = |argument: &String| argument.starts_with("--weir") || argument == "--help";
     if !arguments.iter().any(needs_no_build) {
-        bench.arg("--weir").arg(workspace::build_release()?);
+        bench.arg("--weir").arg(workspace::build_release("weir")?);
     }
     run(bench.args(arguments))
 }

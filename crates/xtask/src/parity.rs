@@ -45,7 +45,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
         fs::read_to_string(&list).map_err(|e| format!("cannot read {}: {e}", list.display()))?;
     let tools = Tools {
         corpus: corpus.into(),
-        weir: weir.map_or_else(workspace::build_release, Ok)?,
+        weir: weir.map_or_else(|| workspace::build_release("weir"), Ok)?,
         kustomize: workspace::programs(&["kustomize"])?.pop().ok_or("kustomize is missing")?,
     };
     let (mut speedups, mut different, mut uncovered) = (Vec::new(), 0, 0);

@@ -42,8 +42,8 @@ pub fn programs(names: &[&str]) -> Result<Vec<PathBuf>> {
     Ok(String::from_utf8(output.stdout)?.lines().map(PathBuf::from).collect())
 }
 
-/// Builds `weir` as users get it.
-pub fn build_release() -> Result<PathBuf> {
-    run(cargo().args(["build", "--release", "--package", "weir"]))?;
-    Ok(env::current_exe()?.with_file_name("../release/weir"))
+/// Builds a program as users get it.
+pub fn build_release(name: &str) -> Result<PathBuf> {
+    run(cargo().args(["build", "--release", "--package", "weir", "--package", name]))?;
+    Ok(env::current_exe()?.with_file_name(format!("../release/{name}")))
 }

@@ -4,7 +4,6 @@ use std::cell::OnceCell;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::anyhow;
 use bytes::Bytes;
 use weir_delivery::RemoteBases;
 use weir_fetch::git::Auth;
@@ -20,12 +19,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let build = move || weir_kustomize::build_directory(&args.dir, Some(&Network::default()));
-    let building =
-        std::thread::Builder::new().stack_size(weir_kustomize::STACK_BYTES).spawn(build)?;
-    crate::terminal::print(
-        &building.join().map_err(|_| anyhow!("Weir failed on this input; please report it"))??,
-    )
+    // A larger stack on this thread: starting another is a good part of a typical run.
+    let build = || weir_kustomize::build_directory(&args.dir, Some(&Network::default()));
+    crate::terminal::print(&stacker::grow(weir_kustomize::STACK_BYTES, build)?)
 }
 
 /// Set up at the first remote base, which most builds never name.
