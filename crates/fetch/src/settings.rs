@@ -1,32 +1,6 @@
 //! How to reach a server: secrets, certificates and proxies.
 
-use std::fmt;
-
-/// Text that cannot be printed.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Secret(String);
-
-impl Secret {
-    pub fn new(text: impl Into<String>) -> Self {
-        Self(text.into())
-    }
-
-    pub(crate) fn expose(&self) -> &str {
-        &self.0
-    }
-}
-
-impl<T: Into<String>> From<T> for Secret {
-    fn from(text: T) -> Self {
-        Self::new(text)
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Secret(..)")
-    }
-}
+pub use weir_cloud::Secret;
 
 /// Certificates for HTTPS, as PEM.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]

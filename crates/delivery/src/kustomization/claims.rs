@@ -26,6 +26,8 @@ pub(super) struct Rivals<'a> {
     pub cluster: &'a Cluster,
     source: Option<&'a Source>,
     baseline: Option<Baseline>,
+    /// A reason to doubt the prune that has nothing to do with the others.
+    pub own_doubt: Option<&'static str>,
     /// Where each route met so far leads.
     addresses: tokio::sync::Mutex<HashMap<Route, Option<String>>>,
     /// What each rival met so far declares.
@@ -95,6 +97,7 @@ impl<'a> Rivals<'a> {
             cluster,
             source,
             baseline,
+            own_doubt: None,
             declared: Default::default(),
             addresses: Default::default(),
         }
@@ -221,6 +224,9 @@ impl<'a> Rivals<'a> {
     /// Why an object that no sibling is known to want may be wanted all the same.
     /// A sibling's own error is not repeated: it may be another tenant's.
     async fn doubt(&self, siblings: &Siblings) -> Option<String> {
+        if let Some(doubt) = self.own_doubt {
+            return Some(doubt.into());
+        }
         for (sibling, source) in &siblings.lagging {
             if self.counts(siblings, sibling)
                 && self.shares_cluster(&sibling.id, &sibling.spec).await

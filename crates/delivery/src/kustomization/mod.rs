@@ -69,6 +69,8 @@ struct Memory {
     changed: bool,
     unhealthy_since: Option<Instant>,
     unsettled: Option<prune::Unsettled>,
+    /// A pass in this process has got as far as pruning.
+    has_pruned: bool,
     /// When the finalizer first ran.
     leaving_since: Option<Instant>,
     /// When it began to wait for the end of its objects.

@@ -39,6 +39,18 @@ pub fn approval_in(conditions: &Conditions) -> Option<(&str, &str)> {
     Some((message.split_once("(list ")?.1.split_once(')')?.0, message))
 }
 
+/// After a takeover or an upgrade, the revision and the spec that were applied before should build
+/// to the same objects. If some are missing, the fault may be Weir's, and a person must decide.
+pub(super) fn unexplained(pass: &Pass, memory: &Memory) -> Option<&'static str> {
+    const DOUBT: &str = "neither the revision nor the spec has changed since they were applied";
+    let (status, conditions) = (&pass.status, &pass.status.common.conditions);
+    let unchanged = status.last_applied_revision == status.last_attempted_revision
+        && status.common.observed_generation == Some(pass.object.metadata.generation);
+    let was_settled = [HELD, DEFERRED, MOVING].iter().all(|name| conditions.get(name).is_none());
+    let said_so = conditions.get(DEFERRED).is_some_and(|deferred| deferred.message.contains(DOUBT));
+    (unchanged && (said_so || (was_settled && !memory.has_pruned))).then_some(DOUBT)
+}
+
 impl Controller {
     /// Nothing if it cannot be known, in which case every sibling that cannot be built counts.
     pub(super) fn baseline(&self, pass: &Pass, memory: &Memory) -> Option<Baseline> {
@@ -74,6 +86,7 @@ impl Controller {
             pass.check_current()?;
             pruned = job.prune(&stale, &pass.object.metadata).await;
         }
+        memory.has_pruned = true;
         pruned.remaining.extend(&applied.inventory);
         self.record_prune(pass, memory, &pruned)
     }

@@ -13,7 +13,7 @@ use weir_reconcile::{ConfigKind, Entries, Halt, Interest, Severity, Success};
 
 use super::build::{Build, Built, Order, Reuse, variable_sources};
 use super::claims::Rivals;
-use super::{Controller, Memory, Pass, history, inventory, source_id};
+use super::{Controller, Memory, Pass, history, inventory, prune, source_id};
 use crate::source::Source;
 
 const SUCCEEDED: &str = "ReconciliationSucceeded";
@@ -27,18 +27,21 @@ impl Controller {
                 generation: object.metadata.generation,
                 changed: pass.is_requested,
                 unsettled: memory.unsettled.take(),
+                has_pruned: memory.has_pruned,
                 ..Memory::default()
             };
         }
         memory.repair |= fresh || pass.is_due;
-        memory.gated |= memory.repair || pass.input_changed;
+
         let rules = rules(pass, memory)?;
         let (source, artifact) = self.source(pass).await?;
+        memory.repair |= pass.status.last_attempted_revision.as_ref() != Some(&artifact.revision);
+        memory.gated |= memory.repair || pass.input_changed;
         if memory.gated {
             self.check_dependencies(pass, &artifact).await?;
             memory.gated = false;
         }
-        memory.repair |= pass.status.last_attempted_revision.as_ref() != Some(&artifact.revision);
+
         pass.status.last_attempted_revision = Some(artifact.revision.clone());
         let started = *memory.started.get_or_insert_with(Instant::now);
         let build =
@@ -169,8 +172,9 @@ impl Controller {
             )
         };
         let cluster = self.cluster(pass, memory).await?.ok_or_else(missing)?;
-        let rivals =
+        let mut rivals =
             Rivals::new(self, &object, &cluster, Some(source), self.baseline(pass, memory));
+        rivals.own_doubt = prune::unexplained(pass, memory);
         let job = self.job(&rivals, rules, memory.repair);
         let (report, applied) =
             job.apply(&built.objects, &had, &mut memory.ledger, &mut StatusRecorder(pass)).await;

@@ -80,7 +80,7 @@ async fn tls(
 }
 
 fn bearer(token: Token) -> Auth {
-    Auth::Bearer(Secret::new(token.secret.expose()))
+    Auth::Bearer(token.secret)
 }
 
 /// With a proxy and an authority of its own choice, a tenant could read the identity's token.

@@ -221,3 +221,25 @@ async fn two_owners_that_each_remove_an_app_and_its_directory_do_not_wait_for_ea
     world.gone("ConfigMap/shop").await;
     world.gone("ConfigMap/blog").await;
 }
+
+#[tokio::test]
+async fn what_a_predecessor_built_from_the_same_revision_is_not_pruned_unasked() {
+    let mut world = World::new().await;
+    world.deploy(&[("app/a.yaml", &config_map("a", "x"))], &[("app", json!({}))]).await;
+    world.weir.kill();
+    let labels = "NS, labels: {kustomize.toolkit.fluxcd.io/name: app, kustomize.toolkit.fluxcd.io/namespace: NS}}";
+    world.apply(&config_map("extra", "x").replace("NS}", labels)).await;
+    let entries = ["a", "extra"]
+        .map(|name| json!({"id": world.fill(&format!("NS_{name}__ConfigMap")), "v": "v1"}));
+    world.patch_status("Kustomization/app", json!({"inventory": {"entries": entries}})).await;
+    for _ in 0..2 {
+        world.restart();
+        world.request("GitRepository/fleet").await;
+        assert_says(
+            &message(&world.request("Kustomization/app").await, "PruneDeferred"),
+            &["neither the revision", "/extra"],
+        );
+    }
+    assert!(world.lives("ConfigMap/extra").await && world.approve("app").status.success());
+    world.gone("ConfigMap/extra").await;
+}
