@@ -25,7 +25,15 @@ pub(crate) struct Call {
     pub url: Url,
     pub headers: HeaderMap,
     pub body: Bytes,
-    on_node: bool,
+    host: Whose,
+}
+
+/// Who chose the address of a call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Whose {
+    Vendors,
+    Nodes,
+    Tenants,
 }
 
 impl Call {
@@ -33,7 +41,7 @@ impl Call {
         let url = Url::parse(url)
             .map_err(|error| Error::Failed(format!("the address of {service} is bad: {error}")))?;
         let (headers, body) = Default::default();
-        Ok(Self { service, method, url, headers, body, on_node: false })
+        Ok(Self { service, method, url, headers, body, host: Whose::Vendors })
     }
 
     pub fn get(service: &'static str, url: &str) -> Result<Self, Error> {
@@ -46,7 +54,12 @@ impl Call {
 
     /// For a metadata service, which no proxy can reach.
     pub fn on_node(self) -> Self {
-        Self { on_node: true, ..self }
+        Self { host: Whose::Nodes, ..self }
+    }
+
+    /// For an address that a tenant may have chosen.
+    pub fn at_tenants_choice(self) -> Self {
+        Self { host: Whose::Tenants, ..self }
     }
 
     /// Adds segments to the path. Each stays one segment, whatever it holds.
@@ -142,7 +155,7 @@ impl Cloud {
     /// The body of a successful reply, or the status of the last refusal.
     pub(crate) async fn exchange(&self, call: &Call) -> Result<Result<Bytes, StatusCode>, Error> {
         self.check_on()?;
-        let limit = if call.on_node { NODE_DEADLINE } else { DEADLINE };
+        let limit = if call.host == Whose::Nodes { NODE_DEADLINE } else { DEADLINE };
         let (client, deadline) = (self.client(call)?, Instant::now() + limit);
         let tries = async {
             let mut tried = 0;
@@ -183,8 +196,12 @@ impl Cloud {
         };
         let failed = |error| Error::Failed(format!("cannot set up TLS: {error}"));
         match &self.route {
-            Some(route) if !call.on_node => Ok(route.clone()),
-            _ if call.on_node || is_loopback => {
+            Some(route) if call.host == Whose::Tenants => Ok(route.clone()),
+            // A tenant's proxy could read what is not sent over TLS.
+            Some(route) if call.host == Whose::Vendors && call.url.scheme() == "https" => {
+                Ok(route.clone())
+            }
+            _ if call.host == Whose::Nodes || is_loopback => {
                 let direct = || builder().no_proxy().build().map_err(failed);
                 self.shared.direct_client.get_or_init(direct).clone()
             }

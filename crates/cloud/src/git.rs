@@ -61,8 +61,9 @@ impl Cloud {
         let issuer = app.app_id.parse::<u64>().map_or_else(|_| json!(app.app_id), |id| json!(id));
         let claims = json!({"iss": issuer, "iat": now - 60, "exp": now + 480});
         let proof = jwt::sign("githubAppPrivateKey", &app.private_key, json!({}), &claims)?;
-        let as_app =
-            |call: Call| call.bearer(&proof)?.header("accept", "application/vnd.github+json");
+        let as_app = |call: Call| {
+            call.at_tenants_choice().bearer(&proof)?.header("accept", "application/vnd.github+json")
+        };
         let id = match &app.installation {
             Installation::Id(id) => *id,
             Installation::Owner(owner) => {

@@ -1,4 +1,4 @@
-//! Signing JSON Web Tokens with RSA, and reading when one expires.
+//! Signing JSON Web Tokens with RSA, and reading their claims.
 
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
@@ -33,7 +33,12 @@ pub(crate) fn sign(
     Ok(format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature)).into())
 }
 
-pub(crate) fn expiry(token: &Secret) -> Option<Timestamp> {
+/// The signature is not checked.
+pub(crate) fn claims(token: &Secret) -> Option<Value> {
     let claims = BASE64_URL_SAFE_NO_PAD.decode(token.expose().split('.').nth(1)?).ok()?;
-    Timestamp::from_second(serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_i64()?).ok()
+    serde_json::from_slice(&claims).ok()
+}
+
+pub(crate) fn expiry(token: &Secret) -> Option<Timestamp> {
+    Timestamp::from_second(claims(token)?["exp"].as_i64()?).ok()
 }

@@ -16,9 +16,11 @@ mod git;
 mod hosts;
 mod identity;
 mod jwt;
+mod key_services;
 mod registry;
 mod secret;
 mod storage;
+mod vault;
 
 use std::sync::{Arc, OnceLock};
 
@@ -28,6 +30,7 @@ pub use cluster::{ClusterAccess, ClusterRequest};
 pub use error::Error;
 pub use git::{GitCredentials, GitHubApp, Installation};
 pub use identity::{Account, Identity, Mint};
+pub use key_services::{AwsKey, AzureKey};
 pub use secret::{Login, Secret, Token};
 pub use storage::regional_s3;
 

@@ -37,6 +37,10 @@ pub struct Options {
     pub override_managers: Vec<String>,
     /// Groups and kinds to apply before the rest.
     pub custom_stage: Vec<(String, String)>,
+    /// A Secret in the controller's namespace, with age keys for those who name no Secret.
+    pub sops_age_secret: Option<String>,
+    /// A ConfigMap in the controller's namespace, which lists the Vaults to log in to.
+    pub sops_vault_config_map: Option<String>,
     pub gates: Gates,
     pub skip: Option<Skip>,
 }

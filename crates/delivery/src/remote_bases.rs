@@ -4,9 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use weir_cluster::Permit;
 use weir_fetch::git::{Auth, CheckoutOptions, ObjectId as CommitId, Reference, Remote};
 use weir_fetch::{Error, Fetcher};
 use weir_reconcile::Recent;
@@ -30,8 +28,8 @@ pub struct RemoteBases {
 /// One build's way to the network. It must be used outside the runtime's own threads.
 struct Connection<'a> {
     bases: &'a RemoteBases,
-    /// Given up at the first fetch, so that a slow server does not stop other builds.
-    computing: Mutex<Option<Permit>>,
+    /// Told of each fetch, so that a slow server need not stop other builds.
+    waiting: &'a dyn Fn(),
 }
 
 impl RemoteBases {
@@ -39,8 +37,8 @@ impl RemoteBases {
         Self { fetcher, limits, ssh, checkouts: Recent::new(KEPT), runtime: Handle::current() }
     }
 
-    pub fn connect(&self, computing: Option<Permit>) -> impl weir_render::Remote + '_ {
-        Connection { bases: self, computing: computing.into() }
+    pub fn connect<'a>(&'a self, waiting: &'a dyn Fn()) -> impl weir_render::Remote + 'a {
+        Connection { bases: self, waiting }
     }
 
     async fn repository(&self, base: &GitBase) -> Result<Arc<Tree>, Error> {
@@ -65,7 +63,7 @@ impl RemoteBases {
 
 impl Connection<'_> {
     fn wait<T>(&self, fetch: impl Future<Output = Result<T, Error>>) -> Result<T, String> {
-        drop(self.computing.lock().take());
+        (self.waiting)();
         self.bases.runtime.block_on(fetch).map_err(|error| error.to_string())
     }
 }

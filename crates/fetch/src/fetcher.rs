@@ -29,6 +29,19 @@ impl Fetcher {
         self.clients.through(proxy)
     }
 
+    /// A client for a caller's own requests to this server. It follows no redirect, and reaches
+    /// no link-local address.
+    pub fn client_for(
+        &self,
+        url: &str,
+        tls: &Tls,
+        proxy: Option<&Proxy>,
+    ) -> Result<reqwest::Client, Error> {
+        let url = network::parse(url, &["http", "https"])?;
+        let access = Access { server: url.clone(), authorization: None, tls, proxy };
+        self.clients.client(&access, &url, true)
+    }
+
     /// The body at an HTTP or HTTPS URL.
     pub async fn download(
         &self,

@@ -76,7 +76,7 @@ impl Clients {
         Err(Error::Failed(format!("the server redirected more than {MAX_REDIRECTS} times")))
     }
 
-    fn client(&self, access: &Access, url: &Url, trusted: bool) -> Result<Client, Error> {
+    pub fn client(&self, access: &Access, url: &Url, trusted: bool) -> Result<Client, Error> {
         let client = access.tls.client.clone().filter(|_| trusted);
         let connector = Connector {
             tls: Tls { client, ..access.tls.clone() },

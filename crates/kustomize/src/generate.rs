@@ -15,7 +15,7 @@ use crate::id::or;
 use crate::object::Object;
 use crate::objects::Objects;
 use crate::provenance::ORIGIN;
-use crate::{Error, Located, Location, Result, edit};
+use crate::{Error, Located, Location, Result, Sealed, edit};
 
 /// Kustomize stops reading an env file, without a word, at a line this long.
 const LONGEST_ENV_LINE: usize = 64 << 10;
@@ -194,8 +194,11 @@ impl Generator {
             Some(_) => Err(Error::new(format!("the key {key:?} is given twice")).at(location)),
             None => Ok(()),
         };
+        let is_secret = self.secret_type.is_some();
         for path in &self.envs {
-            let source = site.place.load(path)?;
+            let source = site
+                .place
+                .load_sealed(path, is_secret.then_some(Sealed::Variables(&path.value)))?;
             for (line, number) in source.text()?.lines().zip(1..) {
                 let location = source.location.on_line(number);
                 if line.len() >= LONGEST_ENV_LINE {
@@ -227,8 +230,8 @@ impl Generator {
             if key.is_empty() || path.is_empty() || path.contains('=') {
                 return Err(Error::new("a file must be PATH or KEY=PATH").at(location));
             }
-            let source =
-                site.place.load(&Located { value: path.to_owned(), location: location.clone() })?;
+            let path = Located { value: path.to_owned(), location: location.clone() };
+            let source = site.place.load_sealed(&path, is_secret.then_some(Sealed::Whole(key)))?;
             add(key, source.data, location)?;
         }
         Ok(pairs)

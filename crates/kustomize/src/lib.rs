@@ -27,7 +27,7 @@ use std::path::Path;
 pub use build::{Mode, build};
 pub use config::kustomization::{FILE_NAMES, Kustomization};
 pub use error::{Error, Located, Location};
-pub use load::files::{Disk, FileKind, Files};
+pub use load::files::{Disk, FileKind, Files, Sealed};
 pub use load::remote::{GitBase, Remote};
 pub use output::{Built, to_stream};
 pub use patch::PatchEntry;

@@ -75,8 +75,19 @@ impl<S: Spec> Pass<S> {
         kind: ConfigKind,
         name: &str,
     ) -> Result<Option<Arc<Entries>>, Error> {
+        let object = self.object.clone();
+        self.read_in(kind, &object.metadata.namespace, name).await
+    }
+
+    /// As [`Self::read`], for a namespace that the controller's own settings name.
+    pub async fn read_in(
+        &mut self,
+        kind: ConfigKind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Arc<Entries>>, Error> {
         let resource = kind.resource();
-        let id = resource.id(self.namespace(), name);
+        let id = resource.id(namespace, name);
         if self.watch(&resource, &id, Interest::Input).await
             && let Some(known) = self.read.get(&id)
         {

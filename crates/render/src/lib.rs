@@ -1,5 +1,6 @@
 //! Renders a Flux Kustomization: kustomize, and what Flux does before and after it.
 
+mod decrypt;
 mod reads;
 mod root;
 mod substitute;
@@ -10,8 +11,10 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use weir_api::kustomization::{KustomizationSpec, Selector};
 use weir_kustomize::{Built, Error as BuildError, Mode};
+use weir_sops::Decryptor;
 use weir_tree::Tree;
 
+pub use decrypt::is_decryption_disabled;
 pub use reads::Reads;
 use reads::Recorder;
 use substitute::Substitution;
@@ -27,6 +30,8 @@ pub struct Request<'a> {
     pub strict: bool,
     /// Without this, remote bases are refused.
     pub remote: Option<&'a dyn Remote>,
+    /// Without this, nothing is decrypted.
+    pub sops: Option<&'a Decryptor<'a>>,
 }
 
 #[derive(Debug, Clone)]
@@ -74,7 +79,7 @@ impl Error {
 
 /// Call this on a thread with [`STACK_BYTES`] of stack.
 pub fn render(request: &Request<'_>) -> Result<Rendered, Error> {
-    let recorder = Recorder::new(request.tree, request.remote);
+    let recorder = Recorder::new(request);
     let outcome = build(request, &recorder);
     let reads = recorder.finish();
     match outcome {
@@ -93,6 +98,9 @@ fn build(
     let mut built = weir_kustomize::build(files, &directory, &root, remote, Mode::Flux)?;
     let mut substitution = Substitution::new(request)?;
     for object in &mut built {
+        if let Some(sops) = request.sops {
+            decrypt::object(sops, object)?;
+        }
         if let Some(substitution) = &mut substitution {
             substitution.apply(object)?;
         }

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use weir_kustomize::{Error, FileKind, Files, GitBase, Remote};
+use weir_kustomize::{Error, FileKind, Files, GitBase, Remote, Sealed};
+use weir_sops::Decryptor;
 use weir_tree::{Entry, Tree, TreePath};
+
+use crate::{Request, decrypt};
 
 /// What was asked about a path. Each question's answer includes those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,13 +77,14 @@ fn manifests<'a>(
 pub(crate) struct Recorder<'a> {
     tree: &'a Tree,
     remote: Option<&'a dyn Remote>,
+    sops: Option<&'a Decryptor<'a>>,
     questions: RefCell<BTreeMap<TreePath, Question>>,
     used_remote: Cell<bool>,
 }
 
 impl<'a> Recorder<'a> {
-    pub(crate) fn new(tree: &'a Tree, remote: Option<&'a dyn Remote>) -> Self {
-        Self { tree, remote, questions: RefCell::default(), used_remote: Cell::new(false) }
+    pub(crate) fn new(&Request { tree, remote, sops, .. }: &Request<'a>) -> Self {
+        Self { tree, remote, sops, questions: RefCell::default(), used_remote: Cell::new(false) }
     }
 
     pub(crate) fn manifests(
@@ -126,6 +130,13 @@ impl Files for Recorder<'_> {
     fn read(&self, file: &TreePath) -> Result<Bytes, Error> {
         self.note(file.clone(), Question::Content);
         self.tree.read(file)
+    }
+
+    fn unseal(&self, data: Bytes, role: Sealed<'_>) -> Result<Bytes, Error> {
+        match self.sops {
+            Some(sops) => decrypt::file(sops, data, role),
+            None => Ok(data),
+        }
     }
 }
 

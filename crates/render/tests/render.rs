@@ -31,6 +31,7 @@ fn run(files: &[(&str, &str)], mut spec: Value) -> Result<Rendered, Error> {
         variables: &variables,
         strict: true,
         remote: None,
+        sops: None,
     })
 }
 

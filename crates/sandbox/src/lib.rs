@@ -8,6 +8,7 @@ mod git;
 mod programs;
 mod registry;
 mod scratch;
+mod vendors;
 
 use std::io;
 
@@ -17,6 +18,7 @@ pub use git::{GitOptions, GitServer, Repository};
 pub use programs::Program;
 pub use registry::{Front, FrontOptions, Registry};
 pub use scratch::{Process, Scratch, free_port};
+pub use vendors::{Asked, Moto, RsaKey, Scripted, Sops, Vault};
 
 /// Why a part could not be had or started.
 #[derive(Debug, thiserror::Error)]

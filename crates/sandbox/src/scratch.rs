@@ -8,6 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use crate::{During, Error};
 
@@ -102,6 +103,19 @@ impl Process {
             Some(status) => Err(self.failure(format!("stopped ({status})"))),
             None => Ok(()),
         }
+    }
+
+    /// Returns once the program listens at this address.
+    pub fn wait_for_port(&mut self, address: &str) -> Result<(), Error> {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while std::net::TcpStream::connect(address).is_err() {
+            self.check_running()?;
+            if Instant::now() > deadline {
+                return Err(self.failure("did not begin to listen"));
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Ok(())
     }
 
     /// An error that says `problem` and quotes the end of the log.

@@ -11,6 +11,7 @@ mod repair;
 mod rewrite;
 mod scalar;
 mod timestamp;
+mod verbatim;
 
 pub use emit::{to_yaml, write_yaml};
 pub use json::to_go_json;
@@ -18,6 +19,7 @@ pub use node::{Entry, List, Map, Node, Value};
 pub use parse::parse;
 pub use rewrite::rewrite;
 pub use scalar::{Scalar, Style, Tag, format_float};
+pub use verbatim::{Comment, comments, unfolded_text};
 
 /// How deep collections may nest.
 pub const MAX_DEPTH: usize = 1_000;

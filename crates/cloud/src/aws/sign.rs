@@ -133,3 +133,36 @@ fn signed_headers(url: &Url, headers: &HeaderMap) -> Signed {
 fn names(signed: &Signed) -> String {
     signed.keys().map(String::as_str).collect::<Vec<_>>().join(";")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The expected signatures are botocore's.
+    #[test]
+    fn each_form_of_signature_is_that_of_the_aws_sdk() {
+        let credentials = &AwsCredentials::fixed("AKID", "secret", Some("to/ken+"));
+        let time = "2026-01-02T03:04:05Z".parse().unwrap();
+        let signer = |service| Signer { credentials, region: "eu-west-1", service, time };
+
+        let url = "https://example.com:8443/a%20b/c?z=1&a=%2F%20&a-b=".parse().unwrap();
+        let mut headers = HeaderMap::new();
+        signer("eks").sign("POST", &url, &mut headers, b"{}").unwrap();
+        let signature = "3518243d1e53095f89da234819becaed09c51266d8fc02fd83e5bb7377015ac7";
+        assert!(headers[AUTHORIZATION].to_str().unwrap().ends_with(signature));
+
+        let url =
+            "https://sts.eu-west-1.amazonaws.com/?Action=GetCallerIdentity&Version=2011-06-15";
+        let mut headers = HeaderMap::new();
+        headers.insert("x-k8s-aws-id", "shop".parse().unwrap());
+        let url = signer("sts").presign(url.parse().unwrap(), &headers, 60);
+        let signature = "b0570f2877f53bf5e3c29165707bcd4baf24775c9f32643e0d482bb08b51c80b";
+        assert!(url.as_str().ends_with(signature));
+
+        let host = "git-codecommit.eu-west-1.amazonaws.com";
+        assert_eq!(
+            signer("codecommit").git_password(host, "/v1/repos/fleet"),
+            "20260102T030405Z8485deb931d32c05dded90d74252fd4e344d26f4dbbce6aa66ed69d6292e3c13"
+        );
+    }
+}

@@ -1,6 +1,7 @@
 //! From a Kustomization and an artifact to wanted objects, built again only when an input changes.
 
-use std::collections::HashMap;
+use std::cell::Cell;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -13,14 +14,17 @@ use weir_artifacts::Artifacts;
 use weir_cluster::Permit;
 use weir_plan::Owner;
 use weir_reconcile::{ConfigKind, Entries, Halt, Runtime};
-use weir_render::{Reads, Remote, Request, Target};
+use weir_render::{Reads, Remote, Rendered, Request, Target, is_decryption_disabled};
+use weir_sops::Decryptor;
 use weir_tree::Tree;
 
+use super::decrypt::{Keyring, Keys};
 use crate::{Options, RemoteBases, Skip};
 
 pub(super) struct Builds {
     runtime: Arc<Runtime>,
     pub artifacts: Arc<Artifacts>,
+    pub keys: Keys,
     bases: Option<RemoteBases>,
     strict: bool,
     skip: Option<Skip>,
@@ -29,7 +33,7 @@ pub(super) struct Builds {
 }
 
 struct Cached {
-    /// A digest of the spec and the variables.
+    /// A digest of the spec, the variables and the keys.
     recipe: blake3::Hash,
     /// The digest of the newest artifact that the build is known to hold for.
     artifact: String,
@@ -39,6 +43,19 @@ struct Cached {
 pub(super) struct Build {
     pub reads: Reads,
     pub result: Result<Built, Halt>,
+    /// Every value that was decrypted.
+    pub secrets: BTreeSet<String>,
+    /// It failed after a key service did, so the same inputs may yet build.
+    may_mend: bool,
+}
+
+/// An order, in a form that can move to another thread.
+struct Inputs {
+    owner: Owner,
+    spec: KustomizationSpec,
+    variables: Entries,
+    keys: Option<Keyring>,
+    reuse: Reuse,
 }
 
 pub(super) struct Built {
@@ -51,6 +68,7 @@ pub(super) struct Order<'a> {
     pub spec: &'a KustomizationSpec,
     pub artifact: &'a Artifact,
     pub variables: Entries,
+    pub keys: Option<Keyring>,
     pub reuse: Reuse,
 }
 
@@ -81,11 +99,12 @@ impl Builds {
     pub fn new(
         runtime: Arc<Runtime>,
         artifacts: Arc<Artifacts>,
+        keys: Keys,
         bases: Option<RemoteBases>,
         options: &Options,
     ) -> Self {
         let (strict, skip) = (options.gates.strict_substitution, options.skip.clone());
-        Self { runtime, artifacts, bases, strict, skip, last: Mutex::default() }
+        Self { runtime, artifacts, keys, bases, strict, skip, last: Mutex::default() }
     }
 
     pub fn forget(&self, id: &ObjectId) {
@@ -99,10 +118,11 @@ impl Builds {
             _ => self.last.lock().entry(order.id.clone()).or_default().clone(),
         };
         let mut slot = slot.lock().await;
-        let recipe =
-            blake3::hash(&serde_json::to_vec(&(order.spec, &order.variables)).unwrap_or_default());
-        let usable =
-            slot.as_ref().filter(|cached| cached.recipe == recipe && order.reuse != Reuse::Nothing);
+        let recipe = serde_json::to_vec(&(order.spec, &order.variables, &order.keys));
+        let recipe = blake3::hash(&recipe.unwrap_or_default());
+        let usable = slot.as_ref().filter(|cached| {
+            cached.recipe == recipe && order.reuse != Reuse::Nothing && !cached.build.may_mend
+        });
         if let Some(Cached { build, .. }) =
             usable.filter(|cached| cached.artifact == order.artifact.digest)
             && (!build.reads.used_remote() || (order.reuse == Reuse::Any && build.result.is_ok()))
@@ -114,49 +134,53 @@ impl Builds {
             _ => Halt::retry("ArtifactFailed", error),
         })?;
         let (builds, earlier) = (self.clone(), usable.map(|cached| cached.build.clone()));
-        let (owner, spec, variables) =
-            (Owner(order.id.clone()), order.spec.clone(), order.variables);
-        let strict = self.strict && order.reuse != Reuse::Guess;
-        let work = move |permit| match earlier.filter(|build| build.reads.unchanged_in(&tree)) {
-            Some(build) => build,
-            None => Arc::new(builds.build(&owner, &spec, &tree, &variables, strict, permit)),
+        let Order { variables, keys, reuse, .. } = order;
+        let inputs = Inputs {
+            owner: Owner(order.id.clone()),
+            spec: order.spec.clone(),
+            variables,
+            keys,
+            reuse,
         };
-        let build = self.runtime.compute(&order.id.namespace, order.spec.timeout(), work).await?;
+        let work = move |permit| match earlier.filter(|build| build.reads.unchanged_in(&tree)) {
+            Some(build) => Ok(build),
+            None => builds.build(&inputs, &tree, permit).map(Arc::new),
+        };
+        let build = self.runtime.compute(&order.id.namespace, order.spec.timeout(), work).await??;
         *slot =
             Some(Cached { recipe, artifact: order.artifact.digest.clone(), build: build.clone() });
         Ok(build)
     }
 
-    fn build(
-        &self,
-        owner: &Owner,
-        spec: &KustomizationSpec,
-        tree: &Tree,
-        variables: &Entries,
-        strict: bool,
-        permit: Permit,
-    ) -> Build {
-        let mut permit = Some(permit);
-        let connection = self.bases.as_ref().map(|bases| bases.connect(permit.take()));
+    fn build(&self, inputs: &Inputs, tree: &Tree, permit: Permit) -> Result<Build, Halt> {
+        let Inputs { owner, spec, variables, keys, reuse } = inputs;
+        let permit = Cell::new(Some(permit));
+        let waiting = || drop(permit.take());
+        let connection = self.bases.as_ref().map(|bases| bases.connect(&waiting));
         let remote = connection.as_ref().map(|connection| connection as &dyn Remote);
-        match weir_render::render(&Request { tree, spec, variables, strict, remote }) {
-            Ok(rendered) => {
-                let kept = rendered
-                    .objects
+        let session =
+            keys.as_ref().map(|ring| self.keys.session(ring, *reuse == Reuse::Nothing, &waiting));
+        let session = session.transpose()?;
+        let sops = session.as_ref().map(|session| Decryptor::new(session));
+        let strict = self.strict && *reuse != Reuse::Guess;
+        let request = Request { tree, spec, variables, strict, remote, sops: sops.as_ref() };
+        let (reads, result) = match weir_render::render(&request) {
+            Ok(Rendered { objects, digest, reads }) => {
+                let kept = objects
                     .into_iter()
                     .filter(|object| self.skip.as_ref().is_none_or(|skip| !skip(&object.value)));
                 let objects =
                     prepare(kept, owner, spec).map_err(|cause| Halt::retry("BuildFailed", cause));
-                Build {
-                    reads: rendered.reads,
-                    result: objects.map(|objects| Built { objects, digest: rendered.digest }),
-                }
+                (reads, objects.map(|objects| Built { objects, digest }))
             }
             Err(error) => {
                 let reason = if error.is_missing_path() { "ArtifactFailed" } else { "BuildFailed" };
-                Build { reads: error.reads().clone(), result: Err(Halt::retry(reason, error)) }
+                (error.reads().clone(), Err(Halt::retry(reason, error)))
             }
-        }
+        };
+        let secrets = sops.map(Decryptor::into_revealed).unwrap_or_default();
+        let may_mend = result.is_err() && session.is_some_and(|session| session.service_failed());
+        Ok(Build { reads, result, secrets, may_mend })
     }
 }
 
@@ -182,7 +206,7 @@ fn prepare(
     let labels: Entries = owner.labels().into_iter().chain(common.labels).collect();
     let wanted = objects.map(|weir_render::RenderedObject { mut value, origin }| {
         let id = ObjectId::of(&value);
-        if id.is("", "Secret") && value.get("sops").is_some() {
+        if id.is("", "Secret") && value.get("sops").is_some() && !is_decryption_disabled(&value) {
             return Err(format!(
                 "{id} ({origin}) is encrypted with SOPS, and spec.decryption does not decrypt it"
             ));

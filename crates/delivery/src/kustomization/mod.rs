@@ -2,6 +2,7 @@
 
 mod build;
 mod claims;
+mod decrypt;
 mod depends;
 mod finalize;
 mod health;
@@ -84,9 +85,10 @@ pub(crate) async fn start(
     options: Options,
 ) {
     let store = Store::start(&runtime, KustomizationSpec::KIND.into());
+    let keys = decrypt::Keys::new(runtime.clone(), fetcher.clone(), &options);
     let bases =
         options.remote_bases.then(|| RemoteBases::new(fetcher, artifacts.limits(), Auth::None));
-    let builds = Arc::new(Builds::new(runtime.clone(), artifacts, bases, &options));
+    let builds = Arc::new(Builds::new(runtime.clone(), artifacts, keys, bases, &options));
     let index = Index::follow(&store, runtime.hub.clone(), builds.clone());
     store.listed().await;
     let (hub, shard) = (runtime.hub.clone(), options.shard.clone());

@@ -138,6 +138,7 @@ impl Controller {
         memory: &Memory,
     ) -> Result<Arc<Build>, Halt> {
         let (object, variables) = (pass.object.clone(), variables(pass).await?);
+        let keys = self.builds.keys.read(pass).await?;
         let reuse = match (pass.is_requested, memory.repair) {
             (true, _) => Reuse::Nothing,
             (false, true) => Reuse::Local,
@@ -147,9 +148,10 @@ impl Controller {
         pass.follow(&stored, Interest::Hint);
         let build = self
             .builds
-            .get(Order { id: &object.id(), spec: &object.spec, artifact, variables, reuse })
+            .get(Order { id: &object.id(), spec: &object.spec, artifact, variables, keys, reuse })
             .await?;
         pass.unfollow(&stored);
+        build.secrets.iter().for_each(|secret| pass.conceal(secret));
         Ok(build)
     }
 
@@ -225,9 +227,6 @@ impl Controller {
 
 fn rules(pass: &Pass, memory: &mut Memory) -> Result<Arc<Rules>, Halt> {
     let spec = &pass.object.spec;
-    if spec.decryption.is_some() {
-        return Err(Halt::unsupported("spec.decryption"));
-    }
     if let Some(rules) = &memory.rules {
         return Ok(rules.clone());
     }

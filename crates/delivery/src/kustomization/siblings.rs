@@ -8,6 +8,7 @@ use serde::Deserialize;
 use weir_api::kustomization::{Kustomization, KustomizationSpec};
 use weir_api::source::Artifact;
 use weir_api::{ObjectId, Spec};
+use weir_cluster::Client;
 use weir_plan::{Mark, Owner};
 use weir_reconcile::{ConfigKind, Entries, Halt};
 
@@ -57,6 +58,22 @@ impl Siblings {
 /// Referenced Secrets and ConfigMaps, each read once for all siblings.
 #[derive(Default)]
 pub(super) struct Variables(HashMap<(ConfigKind, String, String), Option<Entries>>);
+
+impl Variables {
+    async fn read(
+        &mut self,
+        client: &Client,
+        kind: ConfigKind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Entries>, Halt> {
+        let key = (kind, namespace.to_owned(), name.to_owned());
+        if !self.0.contains_key(&key) {
+            self.0.insert(key.clone(), kind.read(client, namespace, name).await?);
+        }
+        Ok(self.0[&key].clone())
+    }
+}
 
 struct Search<'a> {
     controller: &'a Controller,
@@ -108,7 +125,7 @@ impl Controller {
         self.siblings.get((place, self.index.spec_changes(), self.sources.changes()), search).await
     }
 
-    /// Builds for another Kustomization. Also returns whether all of its variables were there.
+    /// Builds for another Kustomization. Also returns whether all of its variables and keys were there.
     pub(super) async fn build_for(
         &self,
         sibling: &Sibling,
@@ -116,19 +133,27 @@ impl Controller {
         known: &mut Variables,
     ) -> Result<(Arc<Build>, bool), Halt> {
         let (mut variables, mut complete) = (Entries::new(), true);
+        let (client, namespace) = (&self.runtime.client, &sibling.id.namespace);
         for (kind, reference) in variable_sources(&sibling.spec) {
-            let key = (kind, sibling.id.namespace.clone(), reference.name.clone());
-            if !known.0.contains_key(&key) {
-                known.0.insert(key.clone(), kind.read(&self.runtime.client, &key.1, &key.2).await?);
-            }
-            complete &= reference.optional || known.0[&key].is_some();
-            variables.extend(known.0[&key].clone().unwrap_or_default());
+            let found = known.read(client, kind, namespace, &reference.name).await?;
+            complete &= reference.optional || found.is_some();
+            variables.extend(found.unwrap_or_default());
+        }
+        // Names depend on what is decrypted, since a generated one ends with a hash of the content.
+        let mut keys = None;
+        if let Some(decryption) = &sibling.spec.decryption {
+            let found = match self.builds.keys.secret(namespace, decryption) {
+                Some((home, name)) => known.read(client, ConfigKind::Secret, home, name).await?,
+                None => Some(Entries::new()),
+            };
+            complete &= found.is_some();
+            keys = Some(self.builds.keys.ring(namespace, decryption, found.unwrap_or_default()));
         }
         let reuse =
             if complete && sibling.declared_by.is_none() { Reuse::Any } else { Reuse::Guess };
         let build = self
             .builds
-            .get(Order { id: &sibling.id, spec: &sibling.spec, artifact, variables, reuse })
+            .get(Order { id: &sibling.id, spec: &sibling.spec, artifact, variables, keys, reuse })
             .await?;
         Ok((build, complete))
     }

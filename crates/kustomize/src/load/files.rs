@@ -15,6 +15,15 @@ pub enum FileKind {
     Directory,
 }
 
+/// How a file that may be encrypted is used. Each holds the name that tells its format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sealed<'a> {
+    /// One of a Secret generator's `envs`.
+    Variables(&'a str),
+    /// One of a Secret generator's `files`, or a patch.
+    Whole(&'a str),
+}
+
 /// The files that a build may read.
 pub trait Files {
     /// What `path` names from `directory`, with links followed. Nothing if it does not exist.
@@ -22,6 +31,11 @@ pub trait Files {
 
     /// Reads a file that [`Files::locate`] found.
     fn read(&self, file: &TreePath) -> Result<Bytes>;
+
+    /// Decrypts what has been read, if it is encrypted.
+    fn unseal(&self, data: Bytes, _: Sealed<'_>) -> Result<Bytes> {
+        Ok(data)
+    }
 
     /// The path as the user knows it.
     fn label(&self, path: &TreePath) -> String {

@@ -10,7 +10,7 @@ use super::Source;
 use super::remote::{is_http, redact};
 use crate::budget::Budget;
 use crate::provenance::Provenance;
-use crate::{Error, FileKind, Files, GitBase, Located, Location, Mode, Remote, Result};
+use crate::{Error, FileKind, Files, GitBase, Located, Location, Mode, Remote, Result, Sealed};
 
 /// What reading a file costs beyond its size.
 const FILE_WEIGHT: usize = 2 << 10;
@@ -73,6 +73,19 @@ impl<'a> Place<'a> {
             source.ok_or_else(|| Error::new(format!("there is no file {:?}", path.value)))
         });
         source.map_err(|error| error.at(&path.location))
+    }
+
+    /// Reads a file that must exist, and decrypts it if it has a role in which it may be encrypted.
+    pub(crate) fn load_sealed(
+        &self,
+        path: &Located<String>,
+        role: Option<Sealed<'_>>,
+    ) -> Result<Source> {
+        let source = self.load(path)?;
+        let Some(role) = role.filter(|_| !is_http(&path.value)) else { return Ok(source) };
+        let data =
+            self.files().unseal(source.data, role).map_err(|error| error.at(&source.location))?;
+        Ok(Source { data, ..source })
     }
 
     /// Reads a local file or a URL. Nothing if the path is a directory or is missing.

@@ -11,7 +11,7 @@ use crate::config::input::{Input, Read, Record};
 use crate::load::Source;
 use crate::object::{HISTORY_MARK, Object};
 use crate::objects::Objects;
-use crate::{Error, Located, Location, Result, Selector, Target, edit};
+use crate::{Error, Located, Location, Result, Sealed, Selector, Target, edit};
 use json::Operations;
 use merge::Merger;
 
@@ -87,7 +87,9 @@ impl PatchEntry {
     fn source(&self, site: Site<'_>, trimmed: bool) -> Result<Source> {
         let text = self.text.value.trim();
         match (self.path.value.is_empty(), text.is_empty()) {
-            (false, true) => site.place.load(&self.path),
+            (false, true) => {
+                site.place.load_sealed(&self.path, Some(Sealed::Whole(&self.path.value)))
+            }
             (true, false) if !trimmed => Ok(Source::inline(&self.text)),
             (true, false) => {
                 let skipped = self.text.value.chars().take_while(|c| c.is_whitespace());

@@ -74,6 +74,30 @@ pub const MINIO: Package = Package {
         "64ec235861580506d91aea596e7459afe2587322567246a35b247318606db43b",
     ),
 };
+pub const SOPS: Package = Package {
+    name: "go-sops",
+    version: "3.13.1",
+    linux_64: (
+        "hfc2019e_1.conda",
+        "598feb84ead805c0e51c23eda80f109448a697752a54e98972ed2d0200d3e2a9",
+    ),
+};
+pub const AGE: Package = Package {
+    name: "age",
+    version: "1.3.1",
+    linux_64: (
+        "hfc2019e_1.conda",
+        "08a4c0253f8a5059fb501092eaf370378d881a885134876d7324774fa5cfbbec",
+    ),
+};
+pub const VAULT: Package = Package {
+    name: "vault",
+    version: "2.0.1",
+    linux_64: (
+        "hfc2019e_0.conda",
+        "c76ca68dffd0ef1a685e5261e1e4ab9b40afc7e45ddc599b39cd65eddaef3f95",
+    ),
+};
 pub const KUSTOMIZE: Package = Package {
     name: "kustomize",
     version: "5.8.1",

@@ -24,10 +24,14 @@ pub enum Program {
     Oras,
     Cosign,
     Minio,
+    Sops,
+    Age,
+    AgeKeygen,
+    Vault,
 }
 
 impl Program {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 13] = [
         Self::Etcd,
         Self::ApiServer,
         Self::ControllerManager,
@@ -37,6 +41,10 @@ impl Program {
         Self::Oras,
         Self::Cosign,
         Self::Minio,
+        Self::Sops,
+        Self::Age,
+        Self::AgeKeygen,
+        Self::Vault,
     ];
 
     pub fn name(self) -> &'static str {
@@ -50,6 +58,10 @@ impl Program {
             Self::Oras => "oras",
             Self::Cosign => "cosign",
             Self::Minio => "minio",
+            Self::Sops => "sops",
+            Self::Age => "age",
+            Self::AgeKeygen => "age-keygen",
+            Self::Vault => "vault",
         }
     }
 
@@ -63,6 +75,9 @@ impl Program {
             Self::Oras => channel::ORAS,
             Self::Cosign => channel::COSIGN,
             Self::Minio => channel::MINIO,
+            Self::Sops => channel::SOPS,
+            Self::Age | Self::AgeKeygen => channel::AGE,
+            Self::Vault => channel::VAULT,
         }
     }
 
@@ -107,7 +122,7 @@ impl Program {
     }
 }
 
-fn cache_directory() -> io::Result<PathBuf> {
+pub(crate) fn cache_directory() -> io::Result<PathBuf> {
     let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
     let chosen = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let cache = chosen.or_else(|| Some(env::home_dir()?.join(in_home)));

@@ -3,9 +3,7 @@
 mod front;
 
 use std::io;
-use std::net::TcpStream;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -29,14 +27,7 @@ impl Registry {
         let mut command = Command::new(Program::Crane.locate()?);
         command.args(["registry", "serve", "--address", &host]);
         let mut process = scratch.spawn("crane", &command)?;
-        let deadline = Instant::now() + Duration::from_secs(60);
-        while TcpStream::connect(&host).is_err() {
-            process.check_running()?;
-            if Instant::now() > deadline {
-                return Err(process.failure("did not begin to listen"));
-            }
-            std::thread::sleep(Duration::from_millis(10));
-        }
+        process.wait_for_port(&host)?;
         let client = reqwest::Client::builder().no_proxy().build();
         let client = client.map_err(io::Error::other).during("make an HTTP client")?;
         Ok(Self { host, client, _process: process, scratch })

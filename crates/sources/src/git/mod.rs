@@ -1,12 +1,13 @@
 //! The GitRepository controller.
 
 mod include;
+mod provider;
 mod remote;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use weir_api::git::{GitProvider, GitRepository, GitRepositorySpec};
+use weir_api::git::{GitRepository, GitRepositorySpec};
 use weir_api::source::Artifact;
 use weir_artifacts::Content;
 use weir_fetch::git::{Checkout, CheckoutOptions, ObjectId as CommitId, Remote, Resolved};
@@ -115,10 +116,7 @@ impl Controller {
         if object.spec.verify.is_some() {
             return Err(Halt::unsupported("spec.verify"));
         }
-        if object.spec.provider.is_some_and(|provider| provider != GitProvider::Generic) {
-            return Err(Halt::unsupported("spec.provider"));
-        }
-        let remote = remote::of(pass).await?;
+        let remote = remote::of(pass, &self.shared.fetcher).await?;
         let resolved = self
             .shared
             .fetcher

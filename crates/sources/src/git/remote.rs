@@ -1,10 +1,12 @@
 //! From a GitRepository and its Secrets to a remote and a reference.
 
-use weir_api::git::GitRepositorySpec;
+use weir_api::git::{GitProvider, GitRepositorySpec};
+use weir_fetch::Fetcher;
 use weir_fetch::git::{Auth, Reference, Remote, Secret};
 use weir_reconcile::Halt;
 
 use super::Pass;
+use super::provider::sign_in;
 use crate::keys::{self, Keys};
 
 pub(super) fn reference(spec: &GitRepositorySpec) -> Reference {
@@ -20,15 +22,20 @@ pub(super) fn reference(spec: &GitRepositorySpec) -> Reference {
         .unwrap_or_else(|| Reference::Branch(branch.unwrap_or_else(|| "master".into())))
 }
 
-pub(super) async fn of(pass: &mut Pass) -> Result<Remote, Halt> {
+pub(super) async fn of(pass: &mut Pass, fetcher: &Fetcher) -> Result<Remote, Halt> {
     let object = pass.object.clone();
     let mut remote = Remote { timeout: object.spec.timeout(), ..Remote::new(&object.spec.url) };
-    if let Some(secret) = Keys::read(pass, "spec.secretRef", &object.spec.secret_ref).await? {
-        remote.auth =
-            if remote.url.starts_with("ssh://") { secret.ssh()? } else { secret.http()? };
-        remote.tls = secret.tls()?;
-    }
+    let secret = Keys::read(pass, "spec.secretRef", &object.spec.secret_ref).await?;
+    remote.tls = secret.as_ref().map(Keys::tls).transpose()?.unwrap_or_default();
     remote.proxy = keys::proxy(pass, &object.spec.proxy_secret_ref).await?;
+    match (object.spec.provider.filter(|provider| *provider != GitProvider::Generic), &secret) {
+        (Some(provider), secret) => {
+            sign_in(pass, fetcher, provider, secret.as_ref(), &mut remote).await?
+        }
+        (None, Some(secret)) if remote.url.starts_with("ssh://") => remote.auth = secret.ssh()?,
+        (None, Some(secret)) => remote.auth = secret.http()?,
+        (None, None) => {}
+    }
     Ok(remote)
 }
 

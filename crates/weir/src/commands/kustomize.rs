@@ -37,7 +37,7 @@ impl Network {
             });
             Ok((bases, runtime))
         });
-        started.as_ref().map(|(bases, _)| bases.connect(None)).map_err(String::clone)
+        started.as_ref().map(|(bases, _)| bases.connect(&|| ())).map_err(String::clone)
     }
 }
 

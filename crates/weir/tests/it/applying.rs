@@ -299,24 +299,3 @@ async fn unknown_fields_of_built_in_kinds_are_left_out_as_flux_does_and_told_of(
         &["colour", "shape", ".spec.flavour", "app/a.yaml"],
     );
 }
-
-#[tokio::test]
-async fn fields_that_cannot_be_honoured_stall_the_object() {
-    let world = World::new().await;
-    world.write("app/a.yaml", &config_map("a", "x"));
-    world.commit().await;
-    for (field, value) in [("decryption", json!({"provider": "sops"}))] {
-        world
-            .apply(&kustomization(&field.to_lowercase(), json!({"path": "app", field: value})))
-            .await;
-        let says = world
-            .reports(
-                &format!("Kustomization/{}", field.to_lowercase()),
-                "Stalled",
-                "UnsupportedField",
-            )
-            .await;
-        assert_says(&says, &[field]);
-    }
-    assert!(!world.lives("ConfigMap/a").await);
-}

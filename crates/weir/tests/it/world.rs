@@ -142,6 +142,8 @@ impl Weir {
         command
             .env_clear()
             .env("AWS_EC2_METADATA_DISABLED", "true")
+            .env("GCE_METADATA_HOST", "127.0.0.1:1")
+            .env("AZURE_POD_IDENTITY_AUTHORITY_HOST", "http://127.0.0.1:1")
             .envs(variables.iter().filter_map(|variable| variable.split_once('=')));
         command
             .args(["--metrics-addr=127.0.0.1:0", "--health-addr=127.0.0.1:0"])

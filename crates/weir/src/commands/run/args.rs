@@ -114,6 +114,12 @@ pub struct Args {
     /// Flux's feature gates, as Name=true,Name=false
     #[arg(long, value_parser = gates, default_value = "", hide_default_value = true, help_heading = "Applying")]
     pub feature_gates: Gates,
+    /// A Secret in Weir's namespace with age keys, for Kustomizations whose decryption names no Secret
+    #[arg(long, help_heading = "Applying")]
+    pub sops_age_secret: Option<String>,
+    /// A ConfigMap in Weir's namespace that lists the Vault servers to log in to
+    #[arg(long, help_heading = "Applying")]
+    pub sops_vault_configmap: Option<String>,
     /// The first wait after a failure
     #[arg(long, default_value = "750ms", help_heading = "Applying")]
     pub min_retry_delay: Duration,

@@ -163,6 +163,8 @@ pub async fn start(Config { args, cloud, folder, skip }: Config) -> anyhow::Resu
                 .filter(|prefix| !prefix.is_empty())
                 .collect(),
             custom_stage: args.custom_apply_stage_kinds,
+            sops_age_secret: args.sops_age_secret,
+            sops_vault_config_map: args.sops_vault_configmap,
             gates: args.feature_gates,
             skip,
         };

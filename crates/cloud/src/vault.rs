@@ -1,0 +1,76 @@
+//! HashiCorp Vault and OpenBao: logging in with a ServiceAccount, and the transit engine.
+
+use base64::prelude::BASE64_STANDARD;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::call::Call;
+use crate::key_services::decode;
+use crate::secret::from_now;
+use crate::{Cloud, Error, Identity, Secret, Token, jwt};
+
+const VAULT: &str = "Vault";
+
+#[derive(Deserialize)]
+struct LoggedIn {
+    auth: Lease,
+}
+
+#[derive(Deserialize)]
+struct Lease {
+    client_token: Secret,
+    /// Seconds, or 0 for no end.
+    lease_duration: i64,
+}
+
+impl Cloud {
+    /// Logs in as the role `NAMESPACE_NAME` of the identity's ServiceAccount. Call it only for an
+    /// address that the controller's own settings list.
+    pub async fn vault_login(
+        &self,
+        identity: &Identity,
+        address: &str,
+        login_path: &str,
+    ) -> Result<Token, Error> {
+        let make = async {
+            let proof = identity.mint(address).await?.secret;
+            let claims = jwt::claims(&proof).unwrap_or_default();
+            let account = claims["sub"].as_str().unwrap_or_default();
+            let role = account.trim_start_matches("system:serviceaccount:").replace(':', "_");
+            let call = self.vault(address, login_path)?;
+            let reply: LoggedIn =
+                self.json(call.json(&json!({"role": role, "jwt": proof.expose()}))).await?;
+            let seconds = Some(reply.auth.lease_duration).filter(|seconds| *seconds > 0);
+            Ok(Token {
+                secret: reply.auth.client_token,
+                expires: from_now(seconds.unwrap_or(3600)),
+            })
+        };
+        self.cached(&["vault", &identity.key(), address, login_path], make).await
+    }
+
+    /// The address may be a tenant's, so go [`Cloud::through`] a client that keeps away from
+    /// metadata services.
+    pub async fn vault_decrypt(
+        &self,
+        token: &Secret,
+        address: &str,
+        engine_path: &str,
+        key_name: &str,
+        wrapped: &str,
+    ) -> Result<Vec<u8>, Error> {
+        let call = self.vault(address, engine_path)?.path(["decrypt", key_name]);
+        let call = call.header("x-vault-token", token.expose())?;
+        let reply: Value = self.json(call.json(&json!({"ciphertext": wrapped}))).await?;
+        decode(VAULT, &BASE64_STANDARD, &reply["data"]["plaintext"])
+    }
+
+    fn vault(&self, address: &str, path: &str) -> Result<Call, Error> {
+        let segments = path.split('/').filter(|segment| !segment.is_empty());
+        let call = Call::post(VAULT, address)?.at_tenants_choice().path(["v1"]).path(segments);
+        match self.variable("VAULT_NAMESPACE") {
+            Some(namespace) => call.header("x-vault-namespace", namespace),
+            None => Ok(call),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Credentials that a GitRepository's `provider` issues.
+
+use weir_api::git::GitProvider;
+use weir_cloud::{GitCredentials, GitHubApp, Installation};
+use weir_fetch::Fetcher;
+use weir_fetch::git::{Auth, Remote, Secret, Tls};
+use weir_reconcile::{Halt, Purpose};
+
+use super::Pass;
+use crate::keys::Keys;
+
+const INVALID: &str = "InvalidProviderConfiguration";
+
+/// Gives the remote the provider's credentials.
+pub(super) async fn sign_in(
+    pass: &mut Pass,
+    fetcher: &Fetcher,
+    provider: GitProvider,
+    secret: Option<&Keys<'_>>,
+    remote: &mut Remote,
+) -> Result<(), Halt> {
+    let (object, cloud) = (pass.object.clone(), pass.runtime.cloud.clone());
+    cloud.check_on()?;
+    if remote.url.starts_with("ssh://") {
+        return Err(Halt::stalled(INVALID, "spec.provider needs an HTTPS URL"));
+    }
+    let route = |url: &str, tls: &Tls| {
+        let client = fetcher.client_for(url, tls, remote.proxy.as_ref());
+        Ok::<_, Halt>(cloud.through(client.map_err(|error| Halt::retry(INVALID, error))?))
+    };
+    let credentials = if provider == GitProvider::Github {
+        let lacking = || Halt::stalled(INVALID, "the provider github needs spec.secretRef");
+        let app = secret.ok_or_else(lacking)?.github_app()?;
+        route(&app.base_url, &remote.tls)?.github_app(&app).await?
+    } else {
+        let account = object.spec.service_account_name.as_deref();
+        let identity = pass.identity(account, Purpose::Source).await?;
+        if identity.is_controller() && remote.proxy.is_some() {
+            // With an authority of its own, the tenant's proxy could read the controller's token.
+            remote.tls.ca = None;
+        }
+        let cloud = route(&remote.url, &Tls::default())?;
+        match provider {
+            GitProvider::Azure => cloud.azure_devops(&identity, &remote.url).await?,
+            _ => cloud.code_commit(&identity, &remote.url).await?,
+        }
+    };
+    remote.auth = match credentials {
+        GitCredentials::Bearer(token) => Auth::Bearer(Secret::new(token.secret.expose())),
+        GitCredentials::Basic(login) => {
+            Auth::Basic { username: login.username, password: Secret::new(login.password.expose()) }
+        }
+    };
+    Ok(())
+}
+
+impl Keys<'_> {
+    fn github_app(&self) -> Result<GitHubApp, Halt> {
+        let get = |key| self.get(key).map(str::trim);
+        let id = get("githubAppInstallationID").map(str::parse);
+        let installation = match (id, get("githubAppInstallationOwner")) {
+            (Some(Ok(id)), None) => Installation::Id(id),
+            (None, Some(owner)) => Installation::Owner(owner.to_owned()),
+            _ => {
+                return Err(Halt::stalled(
+                    INVALID,
+                    "a GitHub App's Secret needs either a number in githubAppInstallationID \
+                     or a name in githubAppInstallationOwner",
+                ));
+            }
+        };
+        Ok(GitHubApp {
+            app_id: self.need("githubAppID")?.trim().to_owned(),
+            installation,
+            private_key: self.need("githubAppPrivateKey")?.into(),
+            base_url: get("githubAppBaseURL").unwrap_or("https://api.github.com").to_owned(),
+        })
+    }
+}
