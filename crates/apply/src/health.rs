@@ -28,6 +28,8 @@ pub struct Unready {
     pub why: String,
     /// Waiting is of no use.
     pub failed: bool,
+    /// Its controller has not caught up yet.
+    pub unseen: bool,
     /// No watch will tell of its next change.
     pub unwatched: bool,
     resource: Arc<Resource>,
@@ -60,16 +62,18 @@ impl Job<'_> {
             }
         }
         let unready = objects.iter().zip(verdicts).filter_map(|(object, verdict)| {
-            let (why, failed) = match verdict? {
-                Health::Current => return None,
-                Health::InProgress(why) => (why, false),
-                Health::Failed(why) => (why, true),
-            };
+            let verdict = verdict?;
+            let (why, failed, unseen) = (
+                verdict.trouble()?.to_owned(),
+                matches!(verdict, Health::Failed(_)),
+                verdict == Health::Unseen,
+            );
             let unwatched = !matches!(self.sight(object), Sight::Present { .. });
             Some(Unready {
                 id: object.id.clone(),
                 why,
                 failed,
+                unseen,
                 unwatched,
                 resource: object.resource.clone(),
             })
@@ -92,9 +96,9 @@ impl Job<'_> {
 
     /// Adds to each workload's reason the Pod that holds it up.
     pub async fn name_pods(&self, unready: &mut [Unready]) {
-        let workloads = unready
-            .iter_mut()
-            .filter(|object| matches!(object.id.group.as_str(), "apps" | "batch"));
+        let workloads = unready.iter_mut().filter(|object| {
+            !object.unseen && matches!(object.id.group.as_str(), "apps" | "batch")
+        });
         for workload in workloads.take(MOST_EXPLAINED) {
             if let Some(trouble) = self.stuck_pod(workload).await {
                 workload.why += &format!("; {trouble}");

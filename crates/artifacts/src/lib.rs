@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::Semaphore;
 use weir_api::ObjectId;
 use weir_fetch::Fetcher;
 use weir_reconcile::{Hub, Recent};
@@ -74,5 +75,8 @@ impl Artifacts {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
+    // Unbounded, a thousand new sources would start hundreds of threads.
+    static THREADS: Semaphore = Semaphore::const_new(4);
+    let _permit = THREADS.acquire().await;
     tokio::task::spawn_blocking(work).await.map_err(std::io::Error::other)?
 }

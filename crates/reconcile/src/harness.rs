@@ -12,12 +12,9 @@ use weir_api::{Metadata, Object, ObjectId, Spec, Status, Truth, keys};
 use weir_cluster::Patch;
 
 use crate::hub::{Alarm, Follows, Interest};
-use crate::pass::{Names, READY, RECONCILING, STALLED};
+use crate::pass::{Names, READY, RECONCILING, SHORT_WAIT, STALLED};
 use crate::schedule::Schedule;
 use crate::{Halt, Pass, Runtime, Severity, Store, Success};
-
-/// A wait shorter than this is never written to the status.
-const SHORT_WAIT: Duration = Duration::from_secs(2);
 
 /// The logic of one kind.
 pub trait Reconciler: Send + Sync + 'static {
@@ -98,6 +95,7 @@ struct Task<R: Reconciler> {
     schedule: Schedule,
     /// When the draft is written, if it is being held back or its write failed.
     write_at: Option<Instant>,
+    held_since: Option<Instant>,
     /// The failure that the last event told of.
     told: Option<String>,
 }
@@ -144,12 +142,14 @@ impl<R: Reconciler> Controller<R> {
             redactor: Default::default(),
             details: Default::default(),
             again: None,
+            grace: SHORT_WAIT,
         };
         Task {
             pass,
             memory: Default::default(),
             schedule: Schedule::new(),
             write_at: None,
+            held_since: None,
             told: None,
         }
     }
@@ -170,7 +170,7 @@ impl<R: Reconciler> Controller<R> {
         task.pass.follows.sweep();
         let (halt, idle) = (outcome.as_ref().err(), matches!(outcome, Ok(None)));
         if idle {
-            task.write_at = None;
+            (task.write_at, task.held_since) = (None, None);
         } else {
             task.conclude(&outcome).await;
             self.runtime.metrics.record_pass(
@@ -203,7 +203,7 @@ impl<R: Reconciler> Controller<R> {
         match (metadata.is_terminating(), has_finalizer(metadata)) {
             (true, false) => return Ok(None),
             (true, true) => {
-                self.reconciler.finalize(pass, memory).await?;
+                Box::pin(self.reconciler.finalize(pass, memory)).await?;
                 return self.set_finalizer(pass, false).await.map(|()| None);
             }
             (false, false) => self.set_finalizer(pass, true).await?,
@@ -264,6 +264,7 @@ impl<R: Reconciler> Task<R> {
         pass.redactor = Default::default();
         pass.details.clear();
         pass.again = None;
+        pass.grace = SHORT_WAIT;
         pass.input_changed = input_changed;
         pass.object = object;
     }
@@ -308,7 +309,7 @@ impl<R: Reconciler> Task<R> {
                 metadata.annotation(keys::REQUESTED_AT).map(str::to_owned);
         }
         if matches!(outcome, Err(Halt::Blocked { .. } | Halt::Waiting { .. } | Halt::Superseded)) {
-            self.write_at.get_or_insert(Instant::now() + SHORT_WAIT);
+            self.write_at = Some(*self.held_since.get_or_insert_with(Instant::now) + pass.grace);
         } else {
             self.publish().await;
         }
@@ -316,7 +317,7 @@ impl<R: Reconciler> Task<R> {
 
     async fn publish(&mut self) {
         let pass = &self.pass;
-        self.write_at = None;
+        (self.write_at, self.held_since) = (None, None);
         if pass.is_written() {
             return;
         }

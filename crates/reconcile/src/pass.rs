@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::json;
 use tokio::time::Instant;
@@ -16,6 +17,10 @@ use crate::{ConfigKind, Entries, Halt, Runtime, Store};
 pub(crate) const READY: &str = "Ready";
 pub(crate) const RECONCILING: &str = "Reconciling";
 pub(crate) const STALLED: &str = "Stalled";
+
+/// A wait shorter than this is never written to the status.
+pub(crate) const SHORT_WAIT: Duration = Duration::from_secs(2);
+const BUSY_WAIT: Duration = Duration::from_secs(20);
 
 /// The names that a controller writes under. They are Flux's, so that a takeover changes nothing.
 #[derive(Debug, Clone, Copy)]
@@ -45,6 +50,8 @@ pub struct Pass<S: Spec> {
     pub(crate) redactor: Redactor,
     pub(crate) details: BTreeMap<&'static str, String>,
     pub(crate) again: Option<Instant>,
+    /// How long a wait may last before it is written to the status.
+    pub(crate) grace: Duration,
 }
 
 impl<S: Spec> Pass<S> {
@@ -101,6 +108,11 @@ impl<S: Spec> Pass<S> {
     /// Runs another pass by then, whatever the outcome.
     pub fn again_at(&mut self, time: Instant) {
         self.again = Some(self.again.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    /// For a wait that is long only when the cluster is busy, which is the worst time to write about it.
+    pub fn expect_a_short_wait(&mut self) {
+        self.grace = BUSY_WAIT;
     }
 
     /// Stops the pass if the object's spec has changed, or its deletion has begun, since it started.

@@ -7,7 +7,7 @@ use weir_api::kustomization::{Dependency, GROUP, Kustomization, KustomizationSpe
 use weir_api::source::Artifact;
 use weir_api::{ObjectId, Spec, Truth, split_api_version};
 use weir_expr::cel::Condition;
-use weir_plan::health::{Health, Rules};
+use weir_plan::health::Rules;
 use weir_reconcile::{Halt, Interest, find_cycle};
 
 use super::{Controller, Pass, source_id};
@@ -157,7 +157,7 @@ impl Controller {
         let other = other.ok_or_else(|| not_ready(&id, "does not exist"))?;
         if !self.is_enough(expression) {
             let rules = Rules::compile(&object.spec.health_check_exprs).unwrap_or_default();
-            if let Health::InProgress(why) | Health::Failed(why) = rules.judge(&other) {
+            if let Some(why) = rules.judge(&other).trouble() {
                 return Err(not_ready(&id, &format!("is not ready: {why}")));
             }
         }

@@ -59,6 +59,9 @@ impl Controller {
             job.name_pods(&mut unready).await;
         }
         let unwatched = !lines.is_empty() || unready.iter().any(|object| object.unwatched);
+        if lines.is_empty() && unready.iter().all(|object| object.unseen) {
+            pass.expect_a_short_wait();
+        }
         lines.extend(unready.iter().map(ToString::to_string));
         let list = summarize(lines);
         if over {

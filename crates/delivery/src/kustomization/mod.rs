@@ -68,6 +68,8 @@ struct Memory {
     started: Option<Instant>,
     /// Whether that work has changed anything.
     changed: bool,
+    /// Whether a user asked for it.
+    requested: bool,
     unhealthy_since: Option<Instant>,
     unsettled: Option<prune::Unsettled>,
     /// A pass in this process has got as far as pruning.
@@ -144,7 +146,7 @@ impl Controller {
         memory: &mut Memory,
     ) -> Result<Option<Arc<Cluster>>, Halt> {
         let cluster = match route(pass.namespace(), &pass.object.spec) {
-            Some(route) => self.clusters.reach(pass, &route).await?,
+            Some(route) => Box::pin(self.clusters.reach(pass, &route)).await?,
             None => Some(self.clusters.local.clone()),
         };
         if memory.cluster.as_ref().map(Arc::as_ptr) != cluster.as_ref().map(Arc::as_ptr) {

@@ -84,7 +84,7 @@ impl Controller {
         let mut pruned = Pruned::default();
         if pass.object.spec.prune && !stale.is_empty() {
             pass.check_current()?;
-            pruned = job.prune(&stale, &pass.object.metadata).await;
+            pruned = Box::pin(job.prune(&stale, &pass.object.metadata)).await;
         }
         memory.has_pruned = true;
         pruned.remaining.extend(&applied.inventory);

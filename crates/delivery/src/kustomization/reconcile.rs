@@ -25,7 +25,7 @@ impl Controller {
         if fresh {
             *memory = Memory {
                 generation: object.metadata.generation,
-                changed: pass.is_requested,
+                requested: pass.is_requested,
                 unsettled: memory.unsettled.take(),
                 has_pruned: memory.has_pruned,
                 ..Memory::default()
@@ -38,7 +38,7 @@ impl Controller {
         memory.repair |= pass.status.last_attempted_revision.as_ref() != Some(&artifact.revision);
         memory.gated |= memory.repair || pass.input_changed;
         if memory.gated {
-            self.check_dependencies(pass, &artifact).await?;
+            Box::pin(self.check_dependencies(pass, &artifact)).await?;
             memory.gated = false;
         }
 
@@ -50,24 +50,26 @@ impl Controller {
             build.result.as_ref().map_err(Halt::clone).inspect_err(|_| memory.started = None)?;
         pass.check_current()?;
 
-        let outcome = self.deliver(pass, memory, &rules, &source, built).await;
+        let outcome = Box::pin(self.deliver(pass, memory, &rules, &source, built)).await;
         let reason = match &outcome {
             Err(halt @ (Halt::Waiting { .. } | Halt::Superseded)) => return Err(halt.clone()),
             Err(halt) => halt.explain().0,
             Ok(()) => SUCCEEDED,
         };
         memory.started = None;
+        let (changed, requested) =
+            (std::mem::take(&mut memory.changed), std::mem::take(&mut memory.requested));
         let is_news = history::record(
             &mut pass.status,
             &built.digest,
             reason,
             &artifact,
             started.elapsed(),
-            std::mem::take(&mut memory.changed),
+            changed || requested,
         );
         outcome?;
-        if is_news {
-            pass.note("commit_status", "update");
+        // A change has had its event already.
+        if is_news && !changed {
             pass.event(
                 Severity::Normal,
                 SUCCEEDED,

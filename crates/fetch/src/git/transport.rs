@@ -55,7 +55,8 @@ pub async fn connect<'a>(
 ) -> Result<(Connection<'a>, Greeting), Error> {
     let mut url = parse_url(&remote.url)?;
     if url.scheme() == "ssh" {
-        let mut stream = ssh::upload_pack(&url, remote).await?;
+        // Boxed, or its tens of kilobytes would be part of every fetch.
+        let mut stream = Box::pin(ssh::upload_pack(&url, remote)).await?;
         let greeting = read_greeting(&mut stream).await.map_err(|_| {
             let hint = "check its path, and that the key may read it";
             Error::Failed(format!("the SSH server did not serve the repository; {hint}"))

@@ -14,10 +14,23 @@ pub use pods::{pod_selector, pod_trouble};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Health {
     Current,
+    /// Its controller has not caught up with its latest change, which usually takes a moment.
+    Unseen,
     /// Not yet, and why.
     InProgress(String),
     /// Waiting is of no use, and why.
     Failed(String),
+}
+
+impl Health {
+    /// Why the object is not healthy, unless it is.
+    pub fn trouble(&self) -> Option<&str> {
+        match self {
+            Self::Current => None,
+            Self::Unseen => Some("its controller has not caught up with the latest change"),
+            Self::InProgress(why) | Self::Failed(why) => Some(why),
+        }
+    }
 }
 
 /// The built-in rules, with the user's expressions for the kinds that have some.
@@ -55,13 +68,14 @@ impl Rules {
         if !object["metadata"]["deletionTimestamp"].is_null() {
             return Health::InProgress("it is being deleted".into());
         }
-        let observed = object["status"]["observedGeneration"].as_i64();
+        // Workload controllers always write it, so there its absence counts.
+        let observed = object["status"]["observedGeneration"]
+            .as_i64()
+            .or((id.group == "apps" && id.kind != "ControllerRevision").then_some(0));
         if observed.is_some_and(|observed| {
             object["metadata"]["generation"].as_i64().is_some_and(|g| g != observed)
         }) {
-            return Health::InProgress(
-                "its controller has not finished with the latest change".into(),
-            );
+            return Health::Unseen;
         }
         let in_group = self.0.iter().filter(|custom| custom.group == id.group);
         let fitting =
@@ -178,7 +192,7 @@ mod tests {
         let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"generation": 2}, "spec": spec, "status": status});
         match rules.judge(&object) {
             Health::Current => "current",
-            Health::InProgress(_) => "waiting",
+            Health::Unseen | Health::InProgress(_) => "waiting",
             Health::Failed(_) => "failed",
         }
     }
@@ -192,7 +206,7 @@ mod tests {
         };
         let done = is("Progressing", "True", "NewReplicaSetAvailable");
         let one = json!({"replicas": 1, "progressDeadlineSeconds": 600});
-        let set = |revision| json!({"replicas": 1, "readyReplicas": 1, "currentReplicas": 1, "currentRevision": "a", "updateRevision": revision});
+        let set = |revision| json!({"observedGeneration": 2, "replicas": 1, "readyReplicas": 1, "currentReplicas": 1, "currentRevision": "a", "updateRevision": revision});
         let cases = [
             ("apps/v1", "Deployment", one.clone(), rollout(1, done.clone()), "current"),
             ("apps/v1", "Deployment", one.clone(), rollout(2, done), "waiting"),
@@ -209,7 +223,7 @@ mod tests {
                 "apps/v1",
                 "StatefulSet",
                 json!({"updateStrategy": {"type": "OnDelete"}}),
-                json!({}),
+                json!({"observedGeneration": 2}),
                 "current",
             ),
             ("apps/v1", "DaemonSet", json!({}), json!({"desiredNumberScheduled": 0}), "waiting"),

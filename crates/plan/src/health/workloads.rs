@@ -77,11 +77,7 @@ pub(super) fn daemon_set(object: &Value) -> Health {
         ("numberAvailable", "available"),
         ("numberReady", "ready"),
     ];
-    short_of(object, count(object, "desiredNumberScheduled"), &counts).unwrap_or_else(|| {
-        wait_unless(count(object, "observedGeneration") > 0, || {
-            "its controller has not seen it".into()
-        })
-    })
+    short_of(object, count(object, "desiredNumberScheduled"), &counts).unwrap_or(Health::Current)
 }
 
 pub(super) fn replica_set(object: &Value) -> Health {

@@ -11,8 +11,10 @@ use crate::{Error, Program};
 pub const ETCD_SOCKET: &str = "etcd:0";
 
 /// No cloud, node-lifecycle or certificate controllers: there is nothing for them to manage.
-const CONTROLLERS: &str = "namespace,garbagecollector,serviceaccount,clusterrole-aggregation,\
-    deployment,replicaset,replicationcontroller,statefulset,daemonset,job,ttl-after-finished,\
+const CONTROLLERS: &str =
+    "namespace,garbagecollector,serviceaccount,clusterrole-aggregation,deployment,replicaset";
+/// These are of use only where Pods come up.
+const WITH_A_NODE: &str = ",replicationcontroller,statefulset,daemonset,job,ttl-after-finished,\
     endpoint,endpointslice,disruption,resourcequota,persistentvolume-binder,pvc-protection,\
     pv-protection";
 
@@ -67,11 +69,11 @@ pub fn api_server(port: u16, options: &Options) -> Result<Command, Error> {
     Ok(command)
 }
 
-pub fn controller_manager() -> Result<Command, Error> {
+pub fn controller_manager(options: &Options) -> Result<Command, Error> {
     let mut command = Command::new(Program::ControllerManager.locate()?);
     command.args([
         &format!("--kubeconfig={}", User::System.kubeconfig_file()),
-        &format!("--controllers={CONTROLLERS}"),
+        &format!("--controllers={CONTROLLERS}{}", if options.stand_ins { WITH_A_NODE } else { "" }),
         "--leader-elect=false",
         "--secure-port=0",
         "--kube-api-qps=500",

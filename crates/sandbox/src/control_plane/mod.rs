@@ -61,7 +61,7 @@ impl ControlPlane {
         if options.stand_ins {
             plane.stand_ins = Some(stand_in::start(&plane.setup, plane.kubeconfig(User::System))?);
         }
-        plane.spawn("kube-controller-manager", &commands::controller_manager()?)?;
+        plane.spawn("kube-controller-manager", &commands::controller_manager(&options)?)?;
         let account = "/api/v1/namespaces/default/serviceaccounts/default";
         plane.wait_until(|| plane.setup.get(account).is_ok())?;
         Ok(plane)
