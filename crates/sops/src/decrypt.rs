@@ -127,11 +127,11 @@ impl Walk<'_> {
                 path.pop();
                 Ok(())
             }),
-            // SOPS keeps a comment that it cannot decrypt as it is.
-            Value::Comment { text, .. } => {
+            // SOPS keeps a comment that it cannot decrypt, and gives any other a line of its own.
+            Value::Comment { text, inline } => {
                 if let Some(plain) = self.cipher.open(text, path).and_then(|plain| plain.to_text())
                 {
-                    *text = plain;
+                    (*text, *inline) = (plain, false);
                 }
                 Ok(())
             }

@@ -30,6 +30,10 @@ nested:
   nil: []
   # closing
 
+base: &base {x: 1}
+merged:
+  <<: *base
+  y: 2
 script: |
   #!/bin/sh
   	echo "<hi>"
@@ -72,8 +76,11 @@ impl Owner {
         let theirs = self.sops.decrypt(name, &encrypted, &[]).unwrap();
         let ours = open(&self.keys, name, &encrypted).unwrap();
         let [ours, theirs] = [ours, theirs].map(|bytes| String::from_utf8(bytes).unwrap());
-        let differing = ours.lines().zip(theirs.lines()).find(|(ours, theirs)| ours != theirs);
-        assert!(ours == theirs, "{differing:?}\nours:\n{ours}\ntheirs:\n{theirs}");
+        let same = ours.lines().zip(theirs.lines()).take_while(|(a, b)| a == b).count();
+        let near = |text: &str| {
+            text.lines().skip(same.saturating_sub(4)).take(9).collect::<Vec<_>>().join("\n")
+        };
+        assert!(ours == theirs, "{flags:?}\nours:\n{}\ntheirs:\n{}", near(&ours), near(&theirs));
     }
 }
 

@@ -36,6 +36,9 @@ pub fn comments(text: &str) -> Vec<Comment> {
 /// A string as it is written with an indent of four spaces and no limit on width. With no
 /// `indent` for its further lines, it stays on one.
 pub fn unfolded_text(text: &str, indent: Option<usize>) -> String {
+    if text == "<<" {
+        return "!!merge <<".to_owned();
+    }
     // Unlike its forerunner, this library lets a block hold tabs.
     let is_block = string_style(&text.replace('\t', "t")) == Style::Literal;
     let style = match string_style(text) {
@@ -44,6 +47,9 @@ pub fn unfolded_text(text: &str, indent: Option<usize>) -> String {
         style => style,
     };
     let mut out = String::new();
-    Writer::new(&mut out, usize::MAX, MAX_OUTPUT_BYTES).string(text, style, indent);
-    out.strip_prefix("|2").map(|rest| format!("|4{rest}")).unwrap_or(out)
+    let mut writer = Writer::new(&mut out, usize::MAX, MAX_OUTPUT_BYTES);
+    // At the start of a line, the writer would indent.
+    writer.put(" ");
+    writer.string(text, style, indent);
+    out.strip_prefix(" |2").map_or_else(|| out[1..].to_owned(), |rest| format!("|4{rest}"))
 }

@@ -9,7 +9,7 @@ const STEP: usize = 4;
 
 pub(super) fn documents(documents: &[Value]) -> String {
     let one = |document| {
-        let mut writer = Writer { out: String::new(), after_dash: false, after_closing: None };
+        let mut writer = Writer { out: String::new(), after_dash: false };
         writer.collection(document, 0);
         if writer.out.is_empty() { "{}\n".to_owned() } else { writer.out }
     };
@@ -20,8 +20,6 @@ struct Writer {
     out: String,
     /// The line holds only a list's dashes so far, and what comes next continues it.
     after_dash: bool,
-    /// The indent of a comment that has just closed a collection.
-    after_closing: Option<usize>,
 }
 
 /// A map's entries or a list's items. Items and comments have no key.
@@ -35,9 +33,8 @@ fn members(value: &Value) -> Vec<(Option<&str>, &Value)> {
 
 impl Writer {
     fn collection(&mut self, collection: &Value, indent: usize) {
-        let (mut at_line_end, mut closes) = (String::new(), false);
+        let mut at_line_end = String::new();
         for (key, value) in members(collection) {
-            closes = value.is_comment();
             match value {
                 Value::Comment { text, inline: true } => at_line_end = format!(" #{text}"),
                 Value::Comment { text, .. } => {
@@ -46,9 +43,6 @@ impl Writer {
                 }
                 _ => self.member(key, value, indent, &std::mem::take(&mut at_line_end)),
             }
-        }
-        if closes {
-            self.after_closing = Some(indent);
         }
     }
 
@@ -74,9 +68,6 @@ impl Writer {
     }
 
     fn start_line(&mut self, indent: usize) {
-        if self.after_closing.take() == Some(indent) {
-            self.out.push('\n');
-        }
         if !std::mem::take(&mut self.after_dash) {
             self.out += &" ".repeat(indent);
         }

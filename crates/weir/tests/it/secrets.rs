@@ -105,7 +105,7 @@ async fn a_missing_or_wrong_key_and_a_tampered_file_keep_the_last_good_state() {
     world.secret("keys", json!({"a.agekey": identity})).await;
     world.ready("app", &revision).await;
 
-    world.repository.write("app/a.yaml", good.replacen("data:", "data:AAAA", 1)).unwrap();
+    world.repository.write("app/a.yaml", good.replacen("GCM,data:", "GCM,data:AAAA", 1)).unwrap();
     world.commit().await;
     fails_with(&world, "app", "stringData.password has been changed").await;
     assert_eq!(stored(&world, "db", "password").await, "first-password");
