@@ -6,6 +6,7 @@ mod keys;
 mod oci;
 mod publish;
 mod stand_in;
+mod verify;
 
 use std::sync::Arc;
 

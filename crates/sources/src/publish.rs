@@ -9,6 +9,8 @@ use weir_cluster::Permits;
 use weir_fetch::Fetcher;
 use weir_reconcile::{Halt, Pass, Reconciler, Runtime, Severity, Shard, Store, Success};
 
+use crate::verify;
+
 const IN_STORAGE: &str = "ArtifactInStorage";
 
 /// What the controllers of all kinds share.
@@ -75,7 +77,10 @@ impl<F: Fetch> Reconciler for Publisher<F> {
     ) -> Result<Success, Halt> {
         let lost = self.check_storage(pass).await;
         let fetched = self.kind.fetch(pass, memory).await;
-        set_failure(pass, "FetchFailed", &fetched);
+        match &fetched {
+            Err(halt) if verify::is_refusal(pass, halt) => pass.remove_condition("FetchFailed"),
+            _ => set_failure(pass, "FetchFailed", &fetched),
+        }
         if let Some(fetched) = fetched? {
             *pass.status.artifact_mut() = Some(self.store(pass, fetched, lost).await?);
             self.kind.observe(pass, memory);

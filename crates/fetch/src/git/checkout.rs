@@ -16,6 +16,8 @@ const MAX_NESTING: usize = 10;
 struct Part {
     remote: Remote,
     commit: ObjectId,
+    /// The annotated tag that leads to the commit.
+    tag: Option<ObjectId>,
     root: TreePath,
     nesting: usize,
 }
@@ -49,12 +51,13 @@ impl Fetcher {
         let top = Part {
             remote: remote.clone(),
             commit: resolved.commit,
+            tag: resolved.tag.as_ref().and_then(|tag| tag.object),
             root: TreePath::root(),
             nesting: 0,
         };
         within(remote.timeout, async {
-            let summary;
-            (assembly, summary) = self.add(assembly, top).await?;
+            let described;
+            (assembly, described) = self.add(assembly, top).await?;
             while let Some(part) = assembly.pending.pop() {
                 let root = part.root.clone();
                 let failure =
@@ -66,17 +69,25 @@ impl Fetcher {
                 let what = format!("the sparse checkout directory {:?}", absent.as_str());
                 return Err(Error::Failed(format!("{what} is not in the repository")));
             }
-            Ok(Checkout { tree, summary })
+            Ok(Checkout { tree, ..described })
         })
         .await
     }
 
-    async fn add(&self, mut assembly: Assembly, part: Part) -> Result<(Assembly, String), Error> {
-        let objects = self.objects(&part.remote, part.commit, assembly.options.limits).await?;
+    /// Also gives a checkout that describes the part's commit, and has no files.
+    async fn add(&self, mut assembly: Assembly, part: Part) -> Result<(Assembly, Checkout), Error> {
+        let wanted = part.tag.unwrap_or(part.commit);
+        let objects = self.objects(&part.remote, wanted, assembly.options.limits).await?;
         off_thread(move || {
             let commit = objects.commit(part.commit)?;
             assembly.add(&part, &objects, commit.tree)?;
-            Ok((assembly, commit.summary))
+            let described = Checkout {
+                summary: commit.summary,
+                commit: objects.get(part.commit, Kind::Commit)?.clone(),
+                tag: part.tag.map(|tag| objects.get(tag, Kind::Tag).cloned()).transpose()?,
+                ..Checkout::default()
+            };
+            Ok((assembly, described))
         })
         .await
     }
@@ -128,7 +139,13 @@ impl Assembly {
                             path.as_str()[part.root.as_str().len()..].trim_start_matches('/');
                         if let Some(remote) = submodules.remote(inside, &part.remote)? {
                             let nesting = part.nesting + 1;
-                            self.queue(Part { remote, commit: entry.id, root: path, nesting })?;
+                            self.queue(Part {
+                                remote,
+                                commit: entry.id,
+                                tag: None,
+                                root: path,
+                                nesting,
+                            })?;
                         }
                     }
                 }

@@ -18,6 +18,7 @@ mod transport;
 use std::fmt;
 use std::time::Duration;
 
+use bytes::Bytes;
 use weir_tree::{Limits, Tree};
 
 pub use self::objects::ObjectId;
@@ -87,11 +88,21 @@ pub enum Reference {
 }
 
 /// Where a reference pointed.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Resolved {
     /// As Flux spells it: `main@sha1:<hex>`, or `sha1:<hex>` for a bare commit.
     pub revision: String,
     pub commit: ObjectId,
+    /// If the reference was a tag.
+    pub tag: Option<Tag>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Tag {
+    /// Without `refs/tags/`.
+    pub name: String,
+    /// The tag's own object, unless it is lightweight.
+    pub object: Option<ObjectId>,
 }
 
 /// What to take from a commit.
@@ -104,9 +115,13 @@ pub struct CheckoutOptions {
 }
 
 /// A commit's files, before any are ignored. Symbolic links are left out.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Checkout {
     pub tree: Tree,
     /// The first line of the commit's message, cut to 50 characters.
     pub summary: String,
+    /// The commit's object, in which its signature is.
+    pub commit: Bytes,
+    /// The object of the annotated tag that led to it.
+    pub tag: Option<Bytes>,
 }

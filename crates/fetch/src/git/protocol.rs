@@ -13,7 +13,7 @@ pub type Refs = BTreeMap<String, Ref>;
 #[derive(Debug, Clone, Copy)]
 pub struct Ref {
     /// What the ref points at, which may be an annotated tag.
-    object: ObjectId,
+    pub object: ObjectId,
     pub commit: ObjectId,
 }
 
@@ -35,7 +35,7 @@ pub async fn list(fetcher: &Fetcher, remote: &Remote, prefixes: &[String]) -> Re
     attempt.await.inspect_err(|_| fetcher.forget_protocol(remote))
 }
 
-/// A pack that holds the commit and its files.
+/// A pack that holds the commit and its files. An annotated tag may stand for its commit.
 pub async fn fetch(
     fetcher: &Fetcher,
     remote: &Remote,
@@ -91,7 +91,8 @@ fn original_request(greeting: &[String], commit: ObjectId) -> Result<(String, bo
     let offered = greeting.iter().find_map(|line| Some(line.split_once('\0')?.1));
     let offers = |name: &str| offered.unwrap_or_default().split(' ').any(|offer| offer == name);
     let refs = parse_refs(greeting);
-    let tip = refs.values().find(|tip| tip.commit == commit).map(|tip| tip.object);
+    let tip =
+        refs.values().find(|tip| [tip.commit, tip.object].contains(&commit)).map(|tip| tip.object);
     let direct = tip.or(offers("allow-reachable-sha1-in-want").then_some(commit));
     // A server that hands out only the tips of refs must be asked for their whole history.
     let wants: BTreeSet<ObjectId> = match direct {

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use weir_expr::range::{Range, Version};
 use weir_tree::Limits;
 
-use super::protocol::{self, Refs};
-use super::{ObjectId, Reference, Remote, Resolved, transport};
+use super::protocol::{self, Ref, Refs};
+use super::{ObjectId, Reference, Remote, Resolved, Tag, transport};
 use crate::fetcher::within;
 use crate::{Error, Fetcher};
 
@@ -47,8 +47,8 @@ impl Fetcher {
         let bare = name.strip_suffix("^{}").unwrap_or(name);
         let candidates: Vec<String> = places.iter().map(|place| format!("{place}{bare}")).collect();
         let refs = protocol::list(self, remote, &candidates).await?;
-        match candidates.iter().find_map(|candidate| refs.get(candidate)) {
-            Some(found) => Ok(resolved(Some(name), found.commit)),
+        match candidates.iter().find_map(|candidate| refs.get_key_value(candidate)) {
+            Some((full_name, found)) => Ok(at_ref(name, full_name, found)),
             None => Err(self.missing(remote, format!("{noun} {name:?}")).await),
         }
     }
@@ -67,7 +67,10 @@ impl Fetcher {
             best = dated.into_iter().max().map(|(_, tag)| tag).into_iter().collect();
         }
         match best.pop() {
-            Some((tag, commit)) => Ok(resolved(Some(tag), commit)),
+            Some((tag, _)) => {
+                let full_name = format!("refs/tags/{tag}");
+                Ok(at_ref(tag, &full_name, &refs[&full_name]))
+            }
             None => Err(self.missing(remote, format!("tag within {text:?}")).await),
         }
     }
@@ -109,5 +112,11 @@ fn pinned(id: &str, branch: Option<&str>) -> Result<Resolved, Error> {
 
 fn resolved(name: Option<&str>, commit: ObjectId) -> Resolved {
     let name = name.map(|name| format!("{name}@")).unwrap_or_default();
-    Resolved { revision: format!("{name}sha1:{commit}"), commit }
+    Resolved { revision: format!("{name}sha1:{commit}"), commit, tag: None }
+}
+
+fn at_ref(name: &str, full_name: &str, found: &Ref) -> Resolved {
+    let object = (found.object != found.commit).then_some(found.object);
+    let tag = full_name.strip_prefix("refs/tags/").map(|name| Tag { name: name.into(), object });
+    Resolved { tag, ..resolved(Some(name), found.commit) }
 }

@@ -3,6 +3,7 @@
 mod include;
 mod provider;
 mod remote;
+mod verify;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,13 +11,14 @@ use std::time::Duration;
 use weir_api::git::{GitRepository, GitRepositorySpec};
 use weir_api::source::Artifact;
 use weir_artifacts::Content;
-use weir_fetch::git::{Checkout, CheckoutOptions, ObjectId as CommitId, Remote, Resolved};
+use weir_fetch::git::{Checkout, CheckoutOptions, Remote, Resolved};
 use weir_fetch::ignore;
 use weir_reconcile::{Halt, Interest, Recent, Store};
 use weir_tree::Tree;
 
 use crate::StandIn;
 use crate::publish::{self, Fetch, Fetched, Shared, set_failure};
+use crate::verify::Passed;
 
 type Pass = weir_reconcile::Pass<GitRepositorySpec>;
 
@@ -27,7 +29,7 @@ struct Controller {
     shared: Arc<Shared>,
     store: Arc<Store<GitRepository>>,
     /// The remote, which holds the credentials, is part of the key; so are submodules and directories.
-    checkouts: Recent<(Remote, CommitId, bool, Vec<String>), Arc<Checkout>>,
+    checkouts: Recent<(Remote, Resolved, bool, Vec<String>), Arc<Checkout>>,
     stand_in: Option<StandIn>,
 }
 
@@ -35,6 +37,7 @@ struct Controller {
 struct Memory {
     /// What the last fetch included.
     included: Vec<Artifact>,
+    verified: Passed<verify::Subject>,
 }
 
 /// Where the newest files are to be had.
@@ -74,6 +77,7 @@ impl Fetch for Controller {
             Head::Folder(tree) => StandIn::revision(tree),
         };
         pass.note("revision", &revision);
+        let verified = self.verify(pass, &mut memory.verified, &head).await?;
         let (spec, status) = (&pass.object.spec, &pass.status);
         let same_recipe = status.observed_ignore == spec.ignore
             && status.observed_include == spec.include
@@ -89,7 +93,10 @@ impl Fetch for Controller {
         {
             return Ok(None);
         }
-        let checkout = self.checkout(pass, head).await?;
+        let checkout = match verified {
+            Some(checkout) => checkout,
+            None => self.checkout(pass, &head).await?,
+        };
         let summary = format!("for commit '{}'", checkout.summary);
         let content = Content::Files(self.assemble(pass, checkout, &memory.included).await?);
         Ok(Some(Fetched { revision, content, metadata: Default::default(), summary }))
@@ -113,9 +120,6 @@ impl Controller {
             pass.follow(&StandIn::topic(), Interest::Input);
             return Ok(Head::Folder(stand_in.tree.borrow().clone()));
         }
-        if object.spec.verify.is_some() {
-            return Err(Halt::unsupported("spec.verify"));
-        }
         let remote = remote::of(pass, &self.shared.fetcher).await?;
         let resolved = self
             .shared
@@ -126,13 +130,38 @@ impl Controller {
         Ok(Head::Commit(Box::new(remote), resolved))
     }
 
-    async fn checkout(&self, pass: &Pass, head: Head) -> Result<Arc<Checkout>, Halt> {
+    /// Fails unless the head is signed as the spec asks. Gives the checkout, if it needed one.
+    async fn verify(
+        &self,
+        pass: &mut Pass,
+        passed: &mut Passed<verify::Subject>,
+        head: &Head,
+    ) -> Result<Option<Arc<Checkout>>, Halt> {
+        let object = pass.object.clone();
+        let (Some(wanted), Head::Commit(_, resolved)) = (&object.spec.verify, head) else {
+            passed.clear(pass);
+            pass.status.source_verification_mode = None;
+            return Ok(None);
+        };
+        let subject = verify::Subject::new(pass, wanted, resolved).await?;
+        let (mode, mut checkout) = (subject.mode(), None);
+        let outcome = match passed.recall(pass, &subject) {
+            Some(verdict) => Ok(verdict),
+            None => subject.check(checkout.insert(self.checkout(pass, head).await?)),
+        };
+        passed.settle(pass, subject, outcome)?;
+        pass.status.source_verification_mode = Some(mode.to_owned());
+        Ok(checkout)
+    }
+
+    async fn checkout(&self, pass: &Pass, head: &Head) -> Result<Arc<Checkout>, Halt> {
         let (remote, resolved) = match head {
-            Head::Commit(remote, resolved) => (*remote, resolved),
+            Head::Commit(remote, resolved) => (&**remote, resolved),
             Head::Folder(tree) => {
                 return Ok(Arc::new(Checkout {
-                    tree: Tree::clone(&tree),
+                    tree: Tree::clone(tree),
                     summary: "the folder".into(),
+                    ..Checkout::default()
                 }));
             }
         };
@@ -145,10 +174,10 @@ impl Controller {
         };
         let fetch = async {
             let _permit = self.shared.fetches.acquire(pass.namespace()).await;
-            self.shared.fetcher.checkout(&remote, &resolved, &options).await.map(Arc::new)
+            self.shared.fetcher.checkout(remote, resolved, &options).await.map(Arc::new)
         };
         self.checkouts
-            .get((remote.clone(), resolved.commit, submodules, sparse), fetch)
+            .get((remote.clone(), resolved.clone(), submodules, sparse), fetch)
             .await
             .map_err(fetch_failure)
     }

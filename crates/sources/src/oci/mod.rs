@@ -2,6 +2,7 @@
 
 mod reference;
 mod remote;
+mod verify;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
@@ -16,6 +17,7 @@ use weir_fetch::{archive, ignore};
 use weir_reconcile::{Halt, Recent};
 
 use crate::publish::{self, Fetch, Fetched, Shared};
+use crate::verify::Passed;
 
 type Pass = weir_reconcile::Pass<OciRepositorySpec>;
 
@@ -36,6 +38,7 @@ struct Controller {
 #[derive(Default)]
 struct Memory {
     account: Option<remote::PullSecrets>,
+    verified: Passed<verify::Subject>,
 }
 
 /// How an artifact is made from a manifest.
@@ -61,14 +64,11 @@ impl Fetch for Controller {
     type Memory = Memory;
 
     async fn fetch(&self, pass: &mut Pass, memory: &mut Memory) -> Result<Option<Fetched>, Halt> {
-        if pass.object.spec.verify.is_some() {
-            return Err(Halt::unsupported("spec.verify"));
-        }
         // Each step is boxed, so that the many passes that wait for their turn stay small.
-        let remote = Box::pin(remote::of(pass, &mut memory.account)).await?;
+        let remote = Box::pin(remote::of(&self.shared.fetcher, pass, &mut memory.account)).await?;
         let turns = self.turns(remote.repository.host());
         let _turn = turns.acquire(pass.namespace()).await;
-        Box::pin(self.refresh(pass, remote)).await
+        Box::pin(self.refresh(pass, &mut memory.verified, remote)).await
     }
 
     fn observe(&self, pass: &mut Pass, _: &mut Memory) {
@@ -88,11 +88,28 @@ impl Controller {
         })
     }
 
-    async fn refresh(&self, pass: &mut Pass, remote: Remote) -> Result<Option<Fetched>, Halt> {
+    async fn refresh(
+        &self,
+        pass: &mut Pass,
+        passed: &mut Passed<verify::Subject>,
+        remote: Remote,
+    ) -> Result<Option<Fetched>, Halt> {
         let (object, registry) = (pass.object.clone(), self.shared.fetcher.registry(&remote));
         let spec = &object.spec;
         let (revision, digest) = reference::resolve(registry, spec).await.map_err(pull_failure)?;
         pass.note("revision", &revision);
+        // From here on the artifact is known by its digest alone, whatever its tag comes to mean.
+        if let Some(wanted) = &spec.verify {
+            let found = (revision.as_str(), &digest);
+            let subject = verify::Subject::new(pass, wanted, &remote.repository, found).await?;
+            let outcome = match passed.recall(pass, &subject) {
+                Some(verdict) => Ok(verdict),
+                None => Box::pin(subject.check(registry)).await,
+            };
+            passed.settle(pass, subject, outcome)?;
+        } else {
+            passed.clear(pass);
+        }
         if pass.status.observed_ignore == spec.ignore
             && pass.status.observed_layer_selector == spec.layer_selector
             && pass.status.artifact.as_ref().is_some_and(|current| current.revision == revision)

@@ -3,6 +3,7 @@
 use weir_api::LocalReference;
 use weir_api::source::Provider;
 use weir_cluster::Resource;
+use weir_fetch::Fetcher;
 use weir_fetch::oci::{Logins, Remote, Repository};
 use weir_reconcile::{ConfigKind, Entries, Halt, Interest, Purpose};
 
@@ -17,7 +18,11 @@ pub(super) struct PullSecrets {
     names: Vec<LocalReference>,
 }
 
-pub(super) async fn of(pass: &mut Pass, account: &mut Option<PullSecrets>) -> Result<Remote, Halt> {
+pub(super) async fn of(
+    fetcher: &Fetcher,
+    pass: &mut Pass,
+    account: &mut Option<PullSecrets>,
+) -> Result<Remote, Halt> {
     let object = pass.object.clone();
     let is_stale = pass.input_changed || pass.is_requested;
     account.take_if(|known| is_stale || known.generation != object.metadata.generation);
@@ -43,7 +48,8 @@ pub(super) async fn of(pass: &mut Pass, account: &mut Option<PullSecrets>) -> Re
         (Some(provider), name) => {
             let (identity, host) =
                 (pass.identity(name, Purpose::Source).await?, remote.repository.host());
-            let login = pass.runtime.cloud.registry_login(provider, &identity, host).await?;
+            let cloud = keys::cloud(fetcher, pass, remote.proxy.as_ref())?;
+            let login = cloud.registry_login(provider, &identity, host).await?;
             remote.logins.add_password(host, &login.username, login.password.expose().into());
         }
     }

@@ -14,6 +14,7 @@ mod pruning;
 mod remote;
 mod sandbox;
 mod secrets;
+mod signatures;
 mod sources;
 mod tenants;
 mod waiting;

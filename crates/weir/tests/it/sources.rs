@@ -175,7 +175,7 @@ async fn credentials_and_certificates_come_from_the_secret_and_mending_it_is_not
 }
 
 #[tokio::test]
-async fn a_source_past_its_limit_or_with_a_signature_to_verify_publishes_nothing_new() {
+async fn a_source_past_its_limit_publishes_nothing_new() {
     let world = World::with(&["--max-source-bytes=10000"], GitOptions::default()).await;
     let (revision, _) = artifact(&world, "fleet").await;
     world.write("big", &"x".repeat(20_000));
@@ -183,15 +183,6 @@ async fn a_source_past_its_limit_or_with_a_signature_to_verify_publishes_nothing
     assert_says(
         &message(&world.request("GitRepository/fleet").await, "Ready"),
         &["--max-source-bytes"],
-    );
-    world.remove("big");
-    world.repository.commit("Small").unwrap();
-    world
-        .patch("GitRepository/fleet", json!({"spec": {"verify": {"secretRef": {"name": "keys"}}}}))
-        .await;
-    assert_says(
-        &world.reports("GitRepository/fleet", "Stalled", "UnsupportedField").await,
-        &["spec.verify"],
     );
     assert_eq!(world.get("GitRepository/fleet").await["status"]["artifact"]["revision"], *revision);
 }
