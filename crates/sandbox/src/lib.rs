@@ -8,6 +8,7 @@ mod git;
 mod programs;
 mod registry;
 mod scratch;
+mod ssh;
 mod vendors;
 
 use std::io;
@@ -15,9 +16,10 @@ use std::io;
 pub use authority::{Authority, Identity};
 pub use control_plane::{AuditedRequest, ControlPlane, Options, User};
 pub use git::{GitOptions, GitServer, Repository};
-pub use programs::Program;
+pub use programs::{Program, suite};
 pub use registry::{Front, FrontOptions, Registry};
 pub use scratch::{Process, Scratch, free_port};
+pub use ssh::SshServer;
 pub use vendors::{Asked, Moto, RsaKey, Scripted, Sops, Vault};
 
 /// Why a part could not be had or started.

@@ -31,8 +31,10 @@ fn main() -> ExitCode {
 }
 
 fn test(arguments: &[String]) -> Result<()> {
-    workspace::programs(&[])?;
-    run(cargo().args(["test", "--workspace"]).args(arguments))
+    let suite = workspace::programs(&[])?.pop().ok_or("GnuPG and OpenSSH are missing")?;
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let path = std::env::join_paths(std::iter::once(suite).chain(std::env::split_paths(&path)))?;
+    run(cargo().env("PATH", path).args(["test", "--workspace"]).args(arguments))
 }
 
 /// The bench shares the cores with what it measures, so it is optimised too.

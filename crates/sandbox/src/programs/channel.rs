@@ -66,6 +66,11 @@ pub const COSIGN: Package = Package {
         "047e710de2ebe65c847d811f9f9d8cc39fec1ecca160ef2d38522bd5e825793b",
     ),
 };
+pub const MICROMAMBA: Package = Package {
+    name: "micromamba",
+    version: "2.9.0",
+    linux_64: ("0.tar.bz2", "8761c382127e6363bd9e0a2451aa3ef90d071a79133f736e2f759a3bf13040dd"),
+};
 pub const MINIO: Package = Package {
     name: "minio-server",
     version: "2025.01.20.14.49.07",

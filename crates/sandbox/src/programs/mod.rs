@@ -3,6 +3,7 @@
 
 mod channel;
 mod extract;
+mod suite;
 
 use std::env;
 use std::fs::{self, File};
@@ -10,6 +11,7 @@ use std::io::{self, Seek};
 use std::path::{self, Path, PathBuf};
 
 use self::channel::{Channel, Package};
+pub use self::suite::suite;
 use crate::{During, Error, background};
 
 /// A program that can be had on demand.
@@ -24,6 +26,7 @@ pub enum Program {
     Oras,
     Cosign,
     Minio,
+    Micromamba,
     Sops,
     Age,
     AgeKeygen,
@@ -31,7 +34,7 @@ pub enum Program {
 }
 
 impl Program {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::Etcd,
         Self::ApiServer,
         Self::ControllerManager,
@@ -41,6 +44,7 @@ impl Program {
         Self::Oras,
         Self::Cosign,
         Self::Minio,
+        Self::Micromamba,
         Self::Sops,
         Self::Age,
         Self::AgeKeygen,
@@ -58,6 +62,7 @@ impl Program {
             Self::Oras => "oras",
             Self::Cosign => "cosign",
             Self::Minio => "minio",
+            Self::Micromamba => "micromamba",
             Self::Sops => "sops",
             Self::Age => "age",
             Self::AgeKeygen => "age-keygen",
@@ -75,6 +80,7 @@ impl Program {
             Self::Oras => channel::ORAS,
             Self::Cosign => channel::COSIGN,
             Self::Minio => channel::MINIO,
+            Self::Micromamba => channel::MICROMAMBA,
             Self::Sops => channel::SOPS,
             Self::Age | Self::AgeKeygen => channel::AGE,
             Self::Vault => channel::VAULT,

@@ -18,7 +18,7 @@ pub use vault::Vault;
 use crate::{During, Error, background};
 
 /// What the command prints, if it succeeds.
-fn output(command: &mut Command) -> Result<Vec<u8>, Error> {
+pub(crate) fn output(command: &mut Command) -> Result<Vec<u8>, Error> {
     let action = format!("run {}", command.get_program().display());
     let output = command.output().during(&action)?;
     match output.status.success() {

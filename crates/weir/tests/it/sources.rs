@@ -186,3 +186,36 @@ async fn a_source_past_its_limit_publishes_nothing_new() {
     );
     assert_eq!(world.get("GitRepository/fleet").await["status"]["artifact"]["revision"], *revision);
 }
+
+#[tokio::test]
+async fn a_real_sshd_is_fetched_from_only_when_both_keys_are_the_known_ones() {
+    let world = World::new().await;
+    let [server, stranger] =
+        ["ed25519", "ecdsa"].map(|algorithm| weir_sandbox::SshServer::start(algorithm).unwrap());
+    let other_host = format!(
+        "{} {}",
+        server.known_hosts.split(' ').next().unwrap(),
+        stranger.known_hosts.split_once(' ').unwrap().1
+    );
+    let url = format!("{}{}", server.url, world.repository.path().display());
+    world
+        .apply_verbatim(
+            &git_repository("other", &url, json!({"secretRef": {"name": "key"}}))
+                .replace("\"NS\"", &format!("{:?}", world.ns)),
+        )
+        .await;
+    for (identity, known_hosts, says) in [
+        (&stranger.identity, &server.known_hosts, "refused the SSH identity"),
+        (&server.identity, &other_host, "known_hosts"),
+    ] {
+        world.secret("key", json!({"identity": identity, "known_hosts": known_hosts})).await;
+        let refused = world
+            .wait("GitRepository/other", says, |other| message(other, "Ready").contains(says))
+            .await;
+        assert!(refused["status"]["artifact"].is_null());
+    }
+    world
+        .secret("key", json!({"identity": server.identity, "known_hosts": server.known_hosts}))
+        .await;
+    assert_eq!(artifact(&world, "other").await.1, ["README.md"]);
+}
