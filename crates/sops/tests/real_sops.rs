@@ -96,14 +96,16 @@ fn every_format_comes_out_byte_for_byte_as_from_sops() {
     for (name, plain) in [("a.env", DOTENV), ("a.json", JSON), ("a.ini", INI), ("a.yaml", YAML)] {
         owner.assert_agrees(name, plain, &[]);
     }
-    for rule in [
-        "--encrypted-regex=^(list|port)$",
-        "--unencrypted-regex=^n",
-        "--encrypted-suffix=ed",
-        "--encrypted-comment-regex=before",
-    ] {
+    for rule in
+        ["--encrypted-regex=^(list|port)$", "--unencrypted-regex=^n", "--encrypted-suffix=ed"]
+    {
         owner.assert_agrees("a.yaml", YAML, &[rule]);
     }
+    for rule in ["encrypted_comment_regex", "unencrypted_comment_regex"] {
+        owner.sops.configure(&format!("creation_rules: [{{{rule}: before}}]")).unwrap();
+        owner.assert_agrees("a.yaml", YAML, &[]);
+    }
+    owner.sops.configure("creation_rules: [{}]").unwrap();
     let bytes: Vec<u8> = (0..=255).collect();
     assert_eq!(open(&owner.keys, "a.bin", &owner.encrypt("a.bin", &bytes, &[])).unwrap(), bytes);
 }
@@ -159,7 +161,12 @@ fn random_value(random: &mut fastrand::Rng, depth: u32) -> Value {
         0 => (0..size).map(|_| random_value(random, depth - 1)).collect(),
         1 => (0..size).map(|at| (format!("k{at}"), random_value(random, depth - 1))).collect(),
         2 => [json!(random.bool()), json!(random.i32(..)), json!(random.f64())][size % 3].clone(),
-        _ => (0..=size).map(|_| random.choice(PIECES).unwrap()).collect::<String>().into(),
+        _ => {
+            let text: String = (0..=size).map(|_| random.choice(PIECES).unwrap()).collect();
+            // sops itself loses a block of YAML whose first line of text begins with a tab.
+            let is_lost = text.contains('\n') && text.trim_start_matches('\n').starts_with('\t');
+            if is_lost { format!("x{text}") } else { text }.into()
+        }
     }
 }
 

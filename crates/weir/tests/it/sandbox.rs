@@ -96,12 +96,15 @@ metadata: {name: new, namespace: flux-system}
         kustomization("good", "./good", "serviceAccountName: kustomize-controller"),
         kustomization("remote", "./good", "kubeConfig: {secretRef: {name: other}}"),
         kustomization("broken", "./broken", ""),
+        kustomization("keyless", "./kms", "decryption: {provider: sops, secretRef: {name: keys}}"),
+        kustomization("kms", "./kms", "decryption: {provider: sops}"),
         kustomization("later", "./good", "dependsOn: [{name: broken}]"),
     ];
     let folder = folder(&[
         ("clusters/a/flux.yaml", install),
         ("clusters/a/all.yaml", &kustomizations.concat()),
         ("clusters/b/other.yaml", ""),
+        ("kms/a.yaml", &(config_map("x") + "\nsops: {mac: m, kms: [{arn: a, enc: e}]}")),
         ("good/a.yaml", &config_map("one")),
         ("good/local.yaml", "not: [valid"),
         ("good/.gitignore", "local.yaml"),
@@ -117,8 +120,13 @@ metadata: {name: new, namespace: flux-system}
     ] {
         assert!(tree.contains(part), "{part}\n{tree}");
     }
-    for part in ["Kustomization/flux-system/broken failed", "bad.yaml:", "did not apply: 1 Novelty"]
-    {
+    for part in [
+        "Kustomization/flux-system/broken failed",
+        "bad.yaml:",
+        "did not apply: 1 Novelty",
+        "there is no Secret/flux-system/keys",
+        "the sandbox calls no cloud and no key service",
+    ] {
         assert!(errors.contains(part), "{part}\n{errors}");
     }
 }
