@@ -64,6 +64,20 @@ async fn a_token_service_elsewhere_gets_only_a_login_that_names_it() {
 }
 
 #[tokio::test]
+async fn an_identity_token_is_exchanged_and_a_registry_token_is_sent_as_it_is() {
+    let digest = push("tokens");
+    let cases = [("identitytoken", "right", 1), ("registrytoken", "0-repository:tokens:pull", 0)];
+    for (kind, token, exchanges) in cases {
+        let front = REGISTRY.front(private(true)).unwrap();
+        let mut remote = remote(&front, "tokens", None);
+        let config = json!({"auths": {front.host(): {kind: token}}});
+        remote.logins.add_docker_config(&config.to_string()).unwrap();
+        assert_eq!(Fetcher::new().registry(&remote).resolve(&latest()).await.unwrap(), digest);
+        assert_eq!(front.take_requests().iter().filter(|r| *r == "POST /token").count(), exchanges);
+    }
+}
+
+#[tokio::test]
 async fn a_busy_registry_is_asked_again_while_time_is_left() {
     let (digest, front) = (push("busy"), REGISTRY.front(FrontOptions::default()).unwrap());
     let (fetcher, remote) = (Fetcher::new(), remote(&front, "busy", None));

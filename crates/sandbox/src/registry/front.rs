@@ -18,7 +18,7 @@ use crate::{Authority, Error};
 /// How a [`Front`] treats its clients. The default is open, plain HTTP.
 #[derive(Clone, Default)]
 pub struct FrontOptions {
-    /// Requires this user name and password.
+    /// Requires this user name and password. The password also serves as a refresh token.
     pub login: Option<(String, String)>,
     /// Requires a token from `/token`, each good for one repository.
     pub tokens: bool,
@@ -98,7 +98,11 @@ impl Front {
     }
 }
 
-async fn serve(State(door): State<Arc<Door>>, request: Parts) -> Response {
+async fn serve(State(door): State<Arc<Door>>, mut request: Parts, form: String) -> Response {
+    // An OAuth 2.0 request for a token has in its form what others have in their query.
+    if let (false, Ok(uri)) = (form.is_empty(), format!("{}?{form}", request.uri.path()).parse()) {
+        request.uri = uri;
+    }
     match door.intercept(&request) {
         Some(reply) => reply,
         None => door.forward(&request).await.unwrap_or(StatusCode::BAD_GATEWAY.into_response()),
@@ -128,8 +132,12 @@ impl Door {
         let text = |name| request.headers.get(name).and_then(|value| value.to_str().ok());
         let (given, path) = (text(header::AUTHORIZATION), request.uri.path());
         let knows_login = self.options.login.as_ref().is_none_or(|(user, password)| {
-            given
-                == Some(&format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
+            parameter(request, "refresh_token").as_ref() == Some(password)
+                || given
+                    == Some(&format!(
+                        "Basic {}",
+                        BASE64_STANDARD.encode(format!("{user}:{password}"))
+                    ))
         });
         let refuse = |challenge: String| {
             (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, challenge)]).into_response()

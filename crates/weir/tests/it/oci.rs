@@ -88,6 +88,8 @@ async fn each_kind_of_reference_gives_fluxs_revision_in_few_requests() {
     assert_fails(&source(&world, &format!("{url}:v1"), json!({})).await, "URLInvalid", &["no tag"]);
     let secure = source(&world, &url, json!({"insecure": false})).await;
     assert_fails(&secure, "OCIArtifactPullFailed", &["insecure: true"]);
+    let foreign = source(&world, &url, json!({"provider": "aws"})).await;
+    assert_fails(&foreign, "InvalidProviderConfiguration", &["not a registry of Amazon ECR"]);
 }
 
 #[tokio::test]

@@ -1,7 +1,6 @@
 //! A stand-in for Fulcio, its certificate transparency log and Rekor, written from RFC 6962 and
 //! Sigstore's specifications.
 
-use jiff::Timestamp;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, CustomExtension, ExtendedKeyUsagePurpose,
     IsCa, KeyPair, KeyUsagePurpose, PublicKeyData, SanType, SigningKey,
@@ -90,8 +89,12 @@ impl Sigstore {
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::CodeSigning];
         let issuer = Utf8StringRef::new(ISSUER).unwrap().to_der().unwrap();
-        params.custom_extensions =
-            vec![CustomExtension::from_oid_content(&[1, 3, 6, 1, 4, 1, 57264, 1, 8], issuer)];
+        // Fulcio names the issuer in both its older and its newer extension.
+        params.custom_extensions = [(1, ISSUER.into()), (8, issuer)]
+            .map(|(last, name)| {
+                CustomExtension::from_oid_content(&[1, 3, 6, 1, 4, 1, 57264, 1, last], name)
+            })
+            .into();
         if fault != Some(Fault::NoReceipt) {
             let receipt = self.receipt(fulcio.key(), &params.signed_by(&holder, fulcio).unwrap());
             params.custom_extensions.push(receipt);
@@ -123,7 +126,6 @@ impl Sigstore {
         let other = key();
         let log = if fault == Some(Fault::OtherLog) { &other } else { &self.rekor };
         let time = SIGNED_AT + if fault == Some(Fault::LoggedLate) { 86_400 } else { 0 };
-        assert!(time < Timestamp::now().as_second() as u64);
         let payload = format!(
             r#"{{"body":"{}","integratedTime":{time},"logID":"{}","logIndex":0}}"#,
             base64(body),
