@@ -3,7 +3,7 @@
 use weir_api::git::GitProvider;
 use weir_cloud::{GitCredentials, GitHubApp, Installation};
 use weir_fetch::Fetcher;
-use weir_fetch::git::{Auth, Remote, Secret, Tls};
+use weir_fetch::git::{Auth, Remote, Tls};
 use weir_reconcile::{Halt, Purpose};
 
 use super::Pass;
@@ -46,9 +46,9 @@ pub(super) async fn sign_in(
         }
     };
     remote.auth = match credentials {
-        GitCredentials::Bearer(token) => Auth::Bearer(Secret::new(token.secret.expose())),
+        GitCredentials::Bearer(token) => Auth::Bearer(token.secret),
         GitCredentials::Basic(login) => {
-            Auth::Basic { username: login.username, password: Secret::new(login.password.expose()) }
+            Auth::Basic { username: login.username, password: login.password }
         }
     };
     Ok(())
