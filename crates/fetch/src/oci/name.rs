@@ -175,7 +175,9 @@ mod tests {
         let (mut random, mut accepted) = (fastrand::Rng::with_seed(4), 0);
         for _ in 0..5000 {
             let mut text = |length| -> String {
-                (0..length).map(|_| random.choice("aab1./-_?#%\\ :".chars()).unwrap()).collect()
+                (0..length)
+                    .map(|_| char::from(random.choice(*b"aab1./-_?#%\\ :").unwrap()))
+                    .collect()
             };
             let (repository, tag) = (format!("a.io/{}", text(4)), text(2));
             if let (Ok(repository), Ok(tag)) =

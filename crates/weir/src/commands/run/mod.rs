@@ -10,8 +10,10 @@ use anyhow::{Context, bail};
 use futures::future::select_all;
 use tokio::signal::unix::{SignalKind, signal};
 use weir_api::Spec;
+use weir_api::bucket::BucketSpec;
 use weir_api::git::GitRepositorySpec;
 use weir_api::kustomization::KustomizationSpec;
+use weir_api::oci::OciRepositorySpec;
 use weir_artifacts::Artifacts;
 use weir_cloud::Cloud;
 use weir_cluster::Client;
@@ -118,11 +120,13 @@ async fn connect(args: &Args) -> anyhow::Result<Client> {
 pub async fn start(Config { args, cloud, folder, skip }: Config) -> anyhow::Result<Running> {
     let (client, shard) = (connect(&args).await?, args.shard().context("--watch-label-selector")?);
     let has = |role| args.roles.contains(&role);
-    for (_, kind) in
-        [(Role::Source, GitRepositorySpec::KIND), (Role::Kustomize, KustomizationSpec::KIND)]
-            .iter()
-            .filter(|(role, _)| has(*role))
-    {
+    let kinds = [
+        (Role::Source, GitRepositorySpec::KIND),
+        (Role::Source, OciRepositorySpec::KIND),
+        (Role::Source, BucketSpec::KIND),
+        (Role::Kustomize, KustomizationSpec::KIND),
+    ];
+    for (_, kind) in kinds.iter().filter(|(role, _)| has(*role)) {
         match client.resolve(&kind.api_version(), kind.kind).await {
             Err(error) if error.is_not_found() => bail!(
                 "the cluster lacks the CRD of {}; run `weir crds | kubectl apply --server-side -f -`",
