@@ -243,3 +243,15 @@ async fn what_a_predecessor_built_from_the_same_revision_is_not_pruned_unasked()
     assert!(world.lives("ConfigMap/extra").await && world.approve("app").status.success());
     world.gone("ConfigMap/extra").await;
 }
+
+#[tokio::test]
+async fn deleting_the_kustomization_crd_leaves_workloads_running() {
+    let options = weir_sandbox::Options { crds: weir_api::crds(), ..Default::default() };
+    let plane = weir_sandbox::ControlPlane::start(options).unwrap();
+    let world = World::on(&plane, &[], Default::default()).await;
+    world.deploy(&[("app/a.yaml", &config_map("a", "x"))], &[("app", json!({}))]).await;
+    let crd = "CustomResourceDefinition/kustomizations.kustomize.toolkit.fluxcd.io";
+    world.delete(crd).await;
+    world.gone(crd).await;
+    assert!(world.lives("ConfigMap/a").await);
+}

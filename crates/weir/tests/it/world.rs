@@ -141,13 +141,12 @@ impl Weir {
         command.arg("run").arg("--storage-path").arg(folder.path().join("storage")).args(flags);
         command
             .env_clear()
+            .env("KUBECONFIG", PLANE.kubeconfig(User::Weir))
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .env("GCE_METADATA_HOST", "127.0.0.1:1")
             .env("AZURE_POD_IDENTITY_AUTHORITY_HOST", "http://127.0.0.1:1")
             .envs(variables.iter().filter_map(|variable| variable.split_once('=')));
-        command
-            .args(["--metrics-addr=127.0.0.1:0", "--health-addr=127.0.0.1:0"])
-            .env("KUBECONFIG", PLANE.kubeconfig(User::Weir));
+        command.args(["--metrics-addr=127.0.0.1:0", "--health-addr=127.0.0.1:0"]);
         Self { child: command.stderr(log).spawn().unwrap(), folder, arguments }
     }
 
@@ -224,12 +223,18 @@ impl World {
     }
 
     pub async fn with(flags: &[&str], git: GitOptions) -> Self {
+        Self::on(&PLANE, flags, git).await
+    }
+
+    /// For a test that would disturb the others.
+    pub async fn on(plane: &ControlPlane, flags: &[&str], git: GitOptions) -> Self {
         let ns = format!("t{}", unique());
-        let admin = Client::connect(Some(&PLANE.kubeconfig(User::Admin)), None).await.unwrap();
+        let admin = Client::connect(Some(&plane.kubeconfig(User::Admin)), None).await.unwrap();
         let git = GitServer::start(git).unwrap();
         let repository = git.repository("fleet").unwrap();
         let port = weir_sandbox::free_port().unwrap();
         let own = [
+            format!("KUBECONFIG={}", plane.kubeconfig(User::Weir).display()),
             "--watch-all-namespaces=false".into(),
             format!("--runtime-namespace={ns}"),
             format!("--storage-addr=127.0.0.1:{port}"),
