@@ -75,7 +75,10 @@ impl Rules {
         if observed.is_some_and(|observed| {
             object["metadata"]["generation"].as_i64().is_some_and(|g| g != observed)
         }) {
-            return Health::Unseen;
+            // Flux's kinds do not advance it while they fail or wait, and say why in Ready.
+            let current = unready(object)
+                .filter(|ready| ready["observedGeneration"] == object["metadata"]["generation"]);
+            return current.map_or(Health::Unseen, |ready| Health::InProgress(explain(ready)));
         }
         let in_group = self.0.iter().filter(|custom| custom.group == id.group);
         let fitting =
@@ -144,13 +147,12 @@ fn built_in(id: &ObjectId, object: &Value) -> Health {
                 }),
             }
         }
-        _ => match condition(object, "Ready", "False")
-            .or_else(|| condition(object, "Ready", "Unknown"))
-        {
-            Some(ready) => Health::InProgress(explain(ready)),
-            None => Health::Current,
-        },
+        _ => unready(object).map_or(Health::Current, |ready| Health::InProgress(explain(ready))),
     }
+}
+
+fn unready(object: &Value) -> Option<&Value> {
+    condition(object, "Ready", "False").or_else(|| condition(object, "Ready", "Unknown"))
 }
 
 fn wait_unless(ready: bool, why: impl FnOnce() -> String) -> Health {
@@ -269,6 +271,14 @@ mod tests {
                 "{kind} {status}"
             );
         }
+    }
+
+    #[test]
+    fn an_object_that_fails_at_its_new_generation_gives_its_own_reason() {
+        let ready = json!({"type": "Ready", "status": "False", "reason": "BuildFailed", "observedGeneration": 2});
+        let at = |generation| json!({"metadata": {"generation": generation}, "status": {"observedGeneration": 1, "conditions": [ready]}});
+        assert_eq!(Rules::default().judge(&at(2)), Health::InProgress("BuildFailed".into()));
+        assert_eq!(Rules::default().judge(&at(3)), Health::Unseen);
     }
 
     #[test]
