@@ -14,6 +14,7 @@ use crate::{Drift, Job, refusal};
 
 /// The server names one undeclared field of each map at a time.
 const UNDECLARED_ROUNDS: usize = 20;
+const MOST_READS: usize = 3;
 
 /// How closely an object must be looked at, judged with no request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -109,11 +110,7 @@ impl Job<'_> {
         if let Some(write) = self.check_by_dry_run(item, resource, look).await {
             return Ok(Need::Write(Box::new(write)));
         }
-        let need = match self.client.get(resource, &item.id.namespace, &item.id.name).await {
-            Ok(Some(live)) => self.check_existing(item, resource, &live, look).await,
-            Ok(None) => self.check_missing(item, resource, look).await,
-            Err(error) => Err(error),
-        };
+        let need = self.check_by_reading(item, resource, look).await;
         need.map_err(|error| {
             if error.is_not_found() {
                 self.client.forget(resource);
@@ -145,6 +142,28 @@ impl Job<'_> {
         (version == write.existing.as_deref()).then_some(write)
     }
 
+    /// A write by someone else between the read and the dry run would pass for a difference.
+    async fn check_by_reading(
+        &self,
+        item: &Item<'_>,
+        resource: &Resource,
+        look: Look,
+    ) -> Result<Need, Error> {
+        let mut reads = 0;
+        loop {
+            let Some(live) = self.client.get(resource, &item.id.namespace, &item.id.name).await?
+            else {
+                return self.check_missing(item, resource, look).await;
+            };
+            reads += 1;
+            if let Some(need) =
+                self.check_existing(item, resource, &live, look, reads < MOST_READS).await?
+            {
+                return Ok(need);
+            }
+        }
+    }
+
     async fn check_missing(
         &self,
         item: &Item<'_>,
@@ -163,17 +182,20 @@ impl Job<'_> {
         }
     }
 
+    /// Gives nothing if the object has changed since it was read, and `may_reread`.
     async fn check_existing(
         &self,
         item: &Item<'_>,
         resource: &Resource,
         live: &Value,
         look: Look,
-    ) -> Result<Need, Error> {
+        may_reread: bool,
+    ) -> Result<Option<Need>, Error> {
         let (wanted, manager, metadata) = (item.wanted, &self.engine.manager, Metadata::of(live));
         let marked = |mark| wanted.has(mark) || self.owner.sees(mark, &metadata);
-        let nothing =
-            |standing| Ok(Need::Nothing(standing, Some(Box::new(self.reply(resource, live)))));
+        let nothing = |standing| {
+            Ok(Some(Need::Nothing(standing, Some(Box::new(self.reply(resource, live))))))
+        };
         if marked(Mark::Ignore) || wanted.has(Mark::CreateOnly) {
             return nothing(Standing::Skipped);
         }
@@ -181,7 +203,7 @@ impl Job<'_> {
             self.owner.peer_in(&metadata).filter(|labelled| *labelled != self.owner)
             && self.claims.keeps(&rival, resource, &item.id).await
         {
-            return Ok(Need::Contested(rival));
+            return Ok(Some(Need::Contested(rival)));
         }
         let mut write = Write {
             body: wanted.body.clone(),
@@ -199,7 +221,7 @@ impl Job<'_> {
                 if refusal::is_immutable(&error)
                     && (marked(Mark::Force) || self.force && !holds_others(item)) =>
             {
-                return self.check_replacement(item, resource, metadata, look).await;
+                return self.check_replacement(item, resource, metadata, look).await.map(Some);
             }
             applied => applied?,
         };
@@ -207,6 +229,9 @@ impl Job<'_> {
         write.takeover = manager.takeover_patch(live).filter(|_| !marked(Mark::Merge));
         if paths.is_empty() && write.takeover.is_none() {
             return nothing(Standing::AsWanted);
+        }
+        if may_reread && applied["metadata"]["resourceVersion"] != *metadata.resource_version {
+            return Ok(None);
         }
         if look == Look::Suspect {
             let drift =
@@ -216,7 +241,7 @@ impl Job<'_> {
             }
             write.drift = Some(drift);
         }
-        Ok(Need::Write(Box::new(write)))
+        Ok(Some(Need::Write(Box::new(write))))
     }
 
     /// The server validates a new object before it notices that the name is taken.

@@ -18,7 +18,7 @@ use weir_tree::{Limits, Tree};
 pub use storage::Content;
 
 /// A tree stays in memory this long: enough for every consumer of a new revision to read it.
-const TREE_KEPT: Duration = Duration::from_secs(15);
+const TREE_KEPT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone)]
 pub struct Settings {

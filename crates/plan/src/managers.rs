@@ -77,8 +77,9 @@ impl FieldManager {
                 after["manager"] == entry["manager"] && after["fieldsV1"] == entry["fieldsV1"]
             })
         };
-        let losers =
-            entries(live).iter().filter(|e| !self.is_own(e) && (self.absorbs(e) || !survives(e)));
+        let losers = entries(live).iter().filter(|e| {
+            !self.is_own(e) && e["subresource"] != "status" && (self.absorbs(e) || !survives(e))
+        });
         let mut names: Vec<String> =
             losers.map(|entry| text(&entry["manager"]).to_owned()).collect();
         names.sort();

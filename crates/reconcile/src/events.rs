@@ -32,7 +32,7 @@ pub(crate) struct Event<'a> {
 }
 
 /// Holds waiting events as JSON text, which is a fraction of the size of a tree.
-pub(crate) struct Events(mpsc::Sender<String>);
+pub(crate) struct Events(mpsc::Sender<Box<str>>);
 
 impl Events {
     /// Also returns the work of writing, which ends once `done` is cancelled and nothing waits.
@@ -40,7 +40,7 @@ impl Events {
         client: &Client,
         done: CancellationToken,
     ) -> (Self, impl Future<Output = ()> + use<>) {
-        let (sender, receiver) = mpsc::channel::<String>(BACKLOG);
+        let (sender, receiver) = mpsc::channel(BACKLOG);
         let client = client.with_own_limit(IN_FLIGHT);
         let waiting = futures::stream::unfold((receiver, done), |(mut receiver, done)| async {
             let next = tokio::select! {
@@ -92,13 +92,13 @@ impl Events {
             "lastTimestamp": format!("{now:.0}"),
             "count": 1,
         });
-        if self.0.try_send(event.to_string()).is_err() {
+        if self.0.try_send(event.to_string().into()).is_err() {
             tracing::warn!("an Event was dropped because too many are waiting");
         }
     }
 }
 
-async fn write(client: Client, event: String) {
+async fn write(client: Client, event: Box<str>) {
     let event: Value = serde_json::from_str(&event).unwrap_or_default();
     if let Err(error) =
         client.create(&Resource::namespaced("", "v1", "Event", "events"), &event, DryRun::No).await

@@ -343,12 +343,26 @@ impl<R: Reconciler> Task<R> {
         self.told = failure.map(|failure| failure.message.clone());
     }
 
+    /// Once the draft is written, the store has all that a resting task would keep copies of.
+    fn shed(&mut self) {
+        let pass = &mut self.pass;
+        if self.write_at.is_none()
+            && let Some(stored) = pass.store.get(&pass.object.id())
+            && (&stored.metadata.uid, stored.metadata.generation)
+                == (&pass.object.metadata.uid, pass.object.metadata.generation)
+        {
+            (pass.object, pass.status, pass.details) =
+                (stored, Default::default(), Default::default());
+        }
+    }
+
     /// Waits for the next pass, writing a held draft when its time comes.
     async fn rest(&mut self, mut next: Option<Instant>) {
         let (alarm, stopping) =
             (self.pass.follows.alarm.clone(), self.pass.runtime.stopping.clone());
         let mut hinted = false;
         loop {
+            self.shed();
             tokio::select! {
                 biased;
                 () = at(self.write_at) => Box::pin(self.publish()).await,

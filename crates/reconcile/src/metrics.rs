@@ -1,7 +1,9 @@
 //! Prometheus metrics, under the names that dashboards for Flux query.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -19,6 +21,8 @@ pub(crate) struct Metrics {
     condition: Family<Labels, Gauge>,
     suspended: Family<Labels, Gauge>,
     passes: Family<Labels, Counter>,
+    /// Readiness and suspension. Their gauges are many times larger, and exist only during a scrape.
+    states: Mutex<HashMap<ObjectId, (Truth, bool)>>,
 }
 
 impl Metrics {
@@ -49,7 +53,7 @@ impl Metrics {
             "Passes by controller and result",
             passes.clone(),
         );
-        Self { registry, duration, condition, suspended, passes }
+        Self { registry, duration, condition, suspended, passes, states: Mutex::default() }
     }
 
     pub fn record_pass(&self, id: &ObjectId, took: Duration, result: &str) {
@@ -60,26 +64,28 @@ impl Metrics {
     }
 
     pub fn record_state(&self, id: &ObjectId, ready: Truth, suspended: bool) {
-        self.suspended.get_or_create(&labels(id)).set(suspended.into());
-        for status in READINESS {
-            self.condition
-                .get_or_create(&condition_labels(id, status))
-                .set((status == ready).into());
-        }
+        self.states.lock().insert(id.clone(), (ready, suspended));
     }
 
     pub fn forget(&self, id: &ObjectId) {
         self.duration.remove(&labels(id));
-        self.suspended.remove(&labels(id));
-        for status in READINESS {
-            self.condition.remove(&condition_labels(id, status));
-        }
+        self.states.lock().remove(id);
     }
 
     pub fn to_text(&self) -> String {
-        let mut text = String::new();
+        let (states, mut text) = (self.states.lock(), String::new());
+        for (id, &(ready, suspended)) in states.iter() {
+            self.suspended.get_or_create(&labels(id)).set(suspended.into());
+            for status in READINESS {
+                self.condition
+                    .get_or_create(&condition_labels(id, status))
+                    .set((status == ready).into());
+            }
+        }
         prometheus_client::encoding::text::encode(&mut text, &self.registry)
             .expect("writing to a string cannot fail");
+        self.suspended.clear();
+        self.condition.clear();
         text
     }
 }

@@ -31,6 +31,9 @@ enum Command {
     Crds,
 }
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Sandbox(args) => block_on(commands::sandbox::run(args)),

@@ -59,7 +59,7 @@ struct Inputs {
 }
 
 pub(super) struct Built {
-    pub objects: Vec<Wanted>,
+    pub objects: Box<[Wanted]>,
     pub digest: String,
 }
 
@@ -189,7 +189,7 @@ fn prepare(
     objects: impl Iterator<Item = weir_render::RenderedObject>,
     owner: &Owner,
     spec: &KustomizationSpec,
-) -> Result<Vec<Wanted>, String> {
+) -> Result<Box<[Wanted]>, String> {
     let rules = spec
         .ignore
         .iter()
