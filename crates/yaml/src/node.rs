@@ -48,10 +48,6 @@ impl Entry {
     pub fn key(&self) -> &str {
         &self.key.text
     }
-
-    pub fn key_scalar(&self) -> &Scalar {
-        &self.key
-    }
 }
 
 impl Default for Value {
