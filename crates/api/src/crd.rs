@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::bucket::BucketSpec;
 use crate::external::{self, ExternalArtifactSpec, ExternalArtifactStatus};
 use crate::git::GitRepositorySpec;
+use crate::helm_source::{HelmChartSpec, HelmRepositorySpec};
 use crate::kustomization::KustomizationSpec;
 use crate::oci::OciRepositorySpec;
 use crate::{Kind, Spec};
@@ -43,6 +44,24 @@ pub fn crds() -> Vec<Value> {
             "The objects of a bucket, fetched and published as an artifact.",
             &[],
             &[("Endpoint", ".spec.endpoint"), AGE, READY, STATUS],
+        )),
+        reconciled::<HelmRepositorySpec>(source(
+            "A Helm repository: its index is fetched and published, or it names a registry.",
+            &["helmrepo"],
+            &[URL, AGE, READY, STATUS],
+        )),
+        reconciled::<HelmChartSpec>(source(
+            "A Helm chart, taken from a source, packaged and published as an artifact.",
+            &["hc"],
+            &[
+                ("Chart", ".spec.chart"),
+                ("Version", ".spec.version"),
+                ("Source Kind", ".spec.sourceRef.kind"),
+                ("Source Name", ".spec.sourceRef.name"),
+                AGE,
+                READY,
+                STATUS,
+            ],
         )),
         definition(
             external::KIND,

@@ -38,6 +38,11 @@ pub trait Spec: Debug + Clone + Serialize + DeserializeOwned + Send + Sync + 'st
     fn is_suspended(&self) -> bool;
     fn interval(&self) -> Duration;
 
+    /// The object is only data for others: it has no status and no finalizer.
+    fn is_static(&self) -> bool {
+        false
+    }
+
     /// The longest wait after a failure.
     fn retry_interval(&self) -> Duration {
         self.interval()

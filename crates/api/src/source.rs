@@ -5,9 +5,13 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Status;
+use crate::{Kind, Status};
 
 pub const GROUP: &str = "source.toolkit.fluxcd.io";
+
+pub(crate) const fn kind(kind: &'static str, plural: &'static str) -> Kind {
+    Kind { group: GROUP, version: "v1", kind, plural }
+}
 
 /// An archive of the source's files.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -86,7 +90,7 @@ pub enum Provider {
 macro_rules! source_kind {
     ($spec:ty, $status:ty, $kind:literal, $plural:literal $(, latest: $url:ident)?) => {
         impl crate::Spec for $spec {
-            const KIND: crate::Kind = crate::Kind { group: crate::source::GROUP, version: "v1", kind: $kind, plural: $plural };
+            const KIND: crate::Kind = crate::source::kind($kind, $plural);
             type Status = $status;
 
             fn is_suspended(&self) -> bool {
@@ -105,6 +109,12 @@ macro_rules! source_kind {
             }
         }
 
+        crate::source::source_status!($status $(, latest: $url)?);
+    };
+}
+
+macro_rules! source_status {
+    ($status:ty $(, latest: $url:ident)?) => {
         impl crate::Status for $status {
             fn common(&self) -> &crate::Common {
                 &self.common
@@ -127,4 +137,4 @@ macro_rules! source_kind {
         }
     };
 }
-pub(crate) use source_kind;
+pub(crate) use {source_kind, source_status};

@@ -4,6 +4,7 @@ use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use sha2::digest::DynDigest;
 use sha2::{Sha256, Sha384, Sha512};
 use weir_api::source::Artifact;
@@ -18,28 +19,27 @@ impl Artifacts {
         self.trees.get((artifact.url.clone(), artifact.digest.clone()), self.read(artifact)).await
     }
 
-    async fn read(&self, artifact: &Artifact) -> Result<Arc<Tree>, Error> {
+    /// The artifact's file, as it is stored.
+    pub async fn bytes(&self, artifact: &Artifact) -> Result<Bytes, Error> {
         let (limits, digest) = (self.settings.limits, artifact.digest.clone());
         let Some(path) = artifact.url.strip_prefix(&self.url("")) else {
             let bytes =
                 self.fetcher.download(&artifact.url, limits.bytes, DOWNLOAD_TIMEOUT).await?;
-            return blocking(move || unpack(&bytes, digest, limits)).await;
+            return blocking(move || checked(bytes, digest)).await;
         };
         let file = self.file(path)?;
-        match blocking(move || unpack(&std::fs::read(file)?, digest, limits)).await {
-            Err(Error::WrongDigest(_) | Error::Storage(_)) => {
-                Err(Error::NotStored(artifact.revision.clone()))
-            }
-            tree => tree,
-        }
+        let read = blocking(move || checked(std::fs::read(file)?.into(), digest)).await;
+        read.map_err(|_| Error::NotStored(artifact.revision.clone()))
+    }
+
+    async fn read(&self, artifact: &Artifact) -> Result<Arc<Tree>, Error> {
+        let (bytes, limits) = (self.bytes(artifact).await?, self.settings.limits);
+        blocking(move || Ok(Arc::new(weir_fetch::archive::unpack(&*bytes, limits)?))).await
     }
 }
 
-fn unpack(bytes: &[u8], digest: String, limits: weir_tree::Limits) -> Result<Arc<Tree>, Error> {
-    if digest_of(&digest, bytes)? != digest {
-        return Err(Error::WrongDigest(digest));
-    }
-    Ok(Arc::new(weir_fetch::archive::unpack(bytes, limits)?))
+fn checked(bytes: Bytes, digest: String) -> Result<Bytes, Error> {
+    if digest_of(&digest, &*bytes)? == digest { Ok(bytes) } else { Err(Error::WrongDigest(digest)) }
 }
 
 /// A digest with the algorithm that `like` begins with.
