@@ -103,6 +103,14 @@ pub const VAULT: Package = Package {
         "c76ca68dffd0ef1a685e5261e1e4ab9b40afc7e45ddc599b39cd65eddaef3f95",
     ),
 };
+pub const HELM: Package = Package {
+    name: "kubernetes-helm",
+    version: "4.2.0",
+    linux_64: (
+        "h519d9b9_0.conda",
+        "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+    ),
+};
 pub const KUSTOMIZE: Package = Package {
     name: "kustomize",
     version: "5.8.1",

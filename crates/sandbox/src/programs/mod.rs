@@ -22,6 +22,7 @@ pub enum Program {
     ControllerManager,
     Kubectl,
     Kustomize,
+    Helm,
     Crane,
     Oras,
     Cosign,
@@ -34,12 +35,13 @@ pub enum Program {
 }
 
 impl Program {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 15] = [
         Self::Etcd,
         Self::ApiServer,
         Self::ControllerManager,
         Self::Kubectl,
         Self::Kustomize,
+        Self::Helm,
         Self::Crane,
         Self::Oras,
         Self::Cosign,
@@ -58,6 +60,7 @@ impl Program {
             Self::ControllerManager => "kube-controller-manager",
             Self::Kubectl => "kubectl",
             Self::Kustomize => "kustomize",
+            Self::Helm => "helm",
             Self::Crane => "crane",
             Self::Oras => "oras",
             Self::Cosign => "cosign",
@@ -76,6 +79,7 @@ impl Program {
             Self::ApiServer | Self::ControllerManager => channel::KUBERNETES_SERVER,
             Self::Kubectl => channel::KUBERNETES_CLIENT,
             Self::Kustomize => channel::KUSTOMIZE,
+            Self::Helm => channel::HELM,
             Self::Crane => channel::CRANE,
             Self::Oras => channel::ORAS,
             Self::Cosign => channel::COSIGN,
