@@ -1,17 +1,11 @@
 //! Azure: tokens of Microsoft Entra ID for a scope.
 
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
-use jiff::Timestamp;
-use rustls_pki_types::CertificateDer;
-use rustls_pki_types::pem::PemObject;
 use serde::Deserialize;
-use serde_json::json;
-use sha1::{Digest, Sha1};
 
 use crate::call::Call;
-use crate::environment::read_file;
+use crate::environment::{read_file, unreadable};
 use crate::secret::Grant;
-use crate::{Cloud, Error, Identity, Secret, Token, jwt};
+use crate::{AzureCertificate, Cloud, Error, Identity, Secret, Token};
 
 const ENTRA: &str = "Microsoft Entra ID";
 
@@ -35,11 +29,7 @@ pub struct AzureApplication {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum AzureProof {
     ClientSecret(Secret),
-    /// A certificate and its unencrypted RSA key, in PEM.
-    Certificate {
-        pem: Secret,
-        send_chain: bool,
-    },
+    Certificate(AzureCertificate),
     /// A token from an issuer that the application trusts.
     Assertion(Secret),
 }
@@ -79,10 +69,13 @@ impl Cloud {
         application: &AzureApplication,
         scope: &str,
     ) -> Result<Token, Error> {
-        let (AzureProof::ClientSecret(secret)
-        | AzureProof::Assertion(secret)
-        | AzureProof::Certificate { pem: secret, .. }) = &application.proof;
-        let key = ["azure application", &format!("{application:?}"), secret.expose(), scope];
+        let [secret, password] = match &application.proof {
+            AzureProof::ClientSecret(secret) | AzureProof::Assertion(secret) => {
+                [secret.expose(), ""]
+            }
+            AzureProof::Certificate(given) => [given.text.expose(), given.password.expose()],
+        };
+        let key = ["azure application", &format!("{application:?}"), secret, password, scope];
         self.cached(&key, self.sign_in(application, scope)).await
     }
 
@@ -112,7 +105,11 @@ impl Cloud {
         } else if let Some(path) = self.variable("AZURE_CLIENT_CERTIFICATE_PATH") {
             let chain = self.variable("AZURE_CLIENT_SEND_CERTIFICATE_CHAIN");
             let send_chain = matches!(chain, Some("1" | "true"));
-            AzureProof::Certificate { pem: read_file(path).await?, send_chain }
+            let password =
+                self.variable("AZURE_CLIENT_CERTIFICATE_PASSWORD").unwrap_or_default().into();
+            let file = tokio::fs::read(path).await.map_err(|error| unreadable(path, &error))?;
+            let text = AzureCertificate::text_of(file);
+            AzureProof::Certificate(AzureCertificate { text, password, send_chain })
         } else if let Some(path) = self.variable("AZURE_FEDERATED_TOKEN_FILE") {
             AzureProof::Assertion(read_file(path).await?)
         } else {
@@ -143,8 +140,14 @@ impl Cloud {
         let (field, proof) = match &application.proof {
             AzureProof::ClientSecret(secret) => ("client_secret", secret.clone()),
             AzureProof::Assertion(token) => ("client_assertion", token.clone()),
-            AzureProof::Certificate { pem, send_chain } => {
-                ("client_assertion", assertion(pem, *send_chain, client, call.url.as_str())?)
+            AzureProof::Certificate(given) => {
+                let (given, client, url) = (given.clone(), client.to_owned(), call.url.clone());
+                let signing =
+                    tokio::task::spawn_blocking(move || given.assertion(&client, url.as_str()));
+                (
+                    "client_assertion",
+                    signing.await.map_err(|error| Error::Failed(error.to_string()))??,
+                )
             }
         };
         let mut form = vec![
@@ -162,8 +165,8 @@ impl Cloud {
 
     pub(crate) async fn azure_environment(&self) -> Result<AzureEnvironment, Error> {
         if let Some(path) = self.variable("AZURE_ENVIRONMENT_FILEPATH") {
-            let unreadable = |error| Error::Failed(format!("{path}: {error}"));
-            return serde_json::from_str(read_file(path).await?.expose()).map_err(unreadable);
+            let malformed = |error| Error::Failed(format!("{path}: {error}"));
+            return serde_json::from_str(read_file(path).await?.expose()).map_err(malformed);
         }
         let known = CLOUDS.iter().find(|(authority, _)| *authority == self.own_authority());
         let manager = known.unwrap_or(&CLOUDS[0]).1;
@@ -173,30 +176,4 @@ impl Cloud {
             ..AzureEnvironment::default()
         })
     }
-}
-
-/// Proves to `endpoint` that the client holds the certificate's key.
-fn assertion(
-    pem: &Secret,
-    send_chain: bool,
-    client: &str,
-    endpoint: &str,
-) -> Result<Secret, Error> {
-    let chain: Vec<_> = CertificateDer::pem_slice_iter(pem.expose().as_bytes()).flatten().collect();
-    let Some(leaf) = chain.first() else {
-        return Err(Error::Failed(
-            "the client certificate is not PEM; convert PKCS #12 with `openssl pkcs12 -noenc`"
-                .into(),
-        ));
-    };
-    let mut header = json!({"x5t": BASE64_URL_SAFE_NO_PAD.encode(Sha1::digest(leaf))});
-    if send_chain {
-        header["x5c"] = chain.iter().map(|der| BASE64_STANDARD.encode(der)).collect();
-    }
-    let now = Timestamp::now();
-    let claims = json!({
-        "aud": endpoint, "iss": client, "sub": client, "jti": now.as_nanosecond().to_string(),
-        "nbf": now.as_second() - 10, "exp": now.as_second() + 590,
-    });
-    jwt::sign("the client certificate's key", pem, header, &claims)
 }

@@ -21,6 +21,10 @@ impl Environment {
 pub(crate) async fn read_file(path: &str) -> Result<Secret, Error> {
     match tokio::fs::read_to_string(path).await {
         Ok(text) => Ok(text.trim().into()),
-        Err(error) => Err(Error::Failed(format!("cannot read {path}: {error}"))),
+        Err(error) => Err(unreadable(path, &error)),
     }
+}
+
+pub(crate) fn unreadable(path: &str, error: &std::io::Error) -> Error {
+    Error::Failed(format!("cannot read {path}: {error}"))
 }

@@ -14,13 +14,27 @@ use crate::{Error, Secret};
 pub(crate) fn sign(
     what: &str,
     pem: &Secret,
+    header: Value,
+    claims: &Value,
+) -> Result<Secret, Error> {
+    sign_with(what, &key_in(what, pem)?, header, claims)
+}
+
+pub(crate) fn key_in(what: &str, pem: &Secret) -> Result<PrivateKeyDer<'static>, Error> {
+    let key = PrivateKeyDer::from_pem_slice(pem.expose().trim_start_matches('\u{feff}').as_bytes());
+    key.map_err(|_| Error::Failed(format!("{what} is not an unencrypted RSA key in PEM")))
+}
+
+pub(crate) fn sign_with(
+    what: &str,
+    key: &PrivateKeyDer,
     mut header: Value,
     claims: &Value,
 ) -> Result<Secret, Error> {
-    let unusable = || Error::Failed(format!("{what} is not an unencrypted RSA key in PEM"));
-    let key = match PrivateKeyDer::from_pem_slice(pem.expose().as_bytes()) {
-        Ok(PrivateKeyDer::Pkcs1(key)) => RsaKeyPair::from_der(key.secret_pkcs1_der()),
-        Ok(PrivateKeyDer::Pkcs8(key)) => RsaKeyPair::from_pkcs8(key.secret_pkcs8_der()),
+    let unusable = || Error::Failed(format!("{what} is not an RSA key of at least 2048 bits"));
+    let key = match key {
+        PrivateKeyDer::Pkcs1(key) => RsaKeyPair::from_der(key.secret_pkcs1_der()),
+        PrivateKeyDer::Pkcs8(key) => RsaKeyPair::from_pkcs8(key.secret_pkcs8_der()),
         _ => return Err(unusable()),
     };
     let key = key.map_err(|_| unusable())?;

@@ -6,6 +6,7 @@
 
 mod aws;
 mod azure;
+mod azure_certificate;
 mod cache;
 mod call;
 mod cluster;
@@ -26,6 +27,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use aws::{AwsCredentials, Signer};
 pub use azure::{AzureApplication, AzureProof};
+pub use azure_certificate::AzureCertificate;
 pub use cluster::{ClusterAccess, ClusterRequest};
 pub use error::Error;
 pub use git::{GitCredentials, GitHubApp, Installation};

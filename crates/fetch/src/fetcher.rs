@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Client, RequestBuilder};
 use url::Url;
 
 use crate::http::{self, Access, Clients};
@@ -25,18 +27,13 @@ impl Fetcher {
     }
 
     /// A client that goes through this proxy and follows no redirect.
-    pub fn client_through(&self, proxy: &Proxy) -> Result<reqwest::Client, Error> {
+    pub fn client_through(&self, proxy: &Proxy) -> Result<Client, Error> {
         self.clients.through(proxy)
     }
 
     /// A client for a caller's own requests to this server. It follows no redirect, and reaches
     /// no link-local address.
-    pub fn client_for(
-        &self,
-        url: &str,
-        tls: &Tls,
-        proxy: Option<&Proxy>,
-    ) -> Result<reqwest::Client, Error> {
+    pub fn client_for(&self, url: &str, tls: &Tls, proxy: Option<&Proxy>) -> Result<Client, Error> {
         let url = network::parse(url, &["http", "https"])?;
         let access = Access { server: url.clone(), authorization: None, tls, proxy };
         self.clients.client(&access, &url, true)
@@ -49,6 +46,30 @@ impl Fetcher {
         max_bytes: u64,
         timeout: Duration,
     ) -> Result<Bytes, Error> {
+        self.call(url, max_bytes, timeout, |client, url| client.get(url)).await
+    }
+
+    /// The body of the reply to a POST.
+    pub async fn post(
+        &self,
+        url: &str,
+        (media_type, body): (&str, &[u8]),
+        max_bytes: u64,
+        timeout: Duration,
+    ) -> Result<Bytes, Error> {
+        let build = |client: &Client, url| {
+            client.post(url).header(CONTENT_TYPE, media_type).body(body.to_vec())
+        };
+        self.call(url, max_bytes, timeout, build).await
+    }
+
+    async fn call(
+        &self,
+        url: &str,
+        max_bytes: u64,
+        timeout: Duration,
+        build: impl Fn(&Client, Url) -> RequestBuilder,
+    ) -> Result<Bytes, Error> {
         let mut url = network::parse(url, &["http", "https"])?;
         let login = network::take_login(&mut url);
         let authorization =
@@ -56,7 +77,7 @@ impl Fetcher {
         let access =
             Access { server: url.clone(), authorization, tls: &Tls::default(), proxy: None };
         within(timeout, async {
-            let reply = self.clients.send(&access, url, |client, url| client.get(url)).await?;
+            let reply = self.clients.send(&access, url, build).await?;
             http::read_body(reply, max_bytes).await
         })
         .await

@@ -20,7 +20,7 @@ pub use programs::{Program, suite};
 pub use registry::{Front, FrontOptions, Registry};
 pub use scratch::{Process, Scratch, free_port};
 pub use ssh::SshServer;
-pub use vendors::{Asked, Moto, RsaKey, Scripted, Sops, Vault};
+pub use vendors::{Asked, Moto, Openssl, RsaKey, Scripted, Sops, Vault};
 
 /// Why a part could not be had or started.
 #[derive(Debug, thiserror::Error)]

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use weir_api::{LocalReference, Spec};
 use weir_cloud::Cloud;
+use weir_cluster::Resource;
 use weir_fetch::{ClientCertificate, Fetcher, Proxy, Secret, Tls};
 use weir_reconcile::{ConfigKind, Entries, Halt, Pass};
 
@@ -33,6 +35,22 @@ impl<'a> Keys<'a> {
 
     pub fn get(&self, key: &str) -> Option<&str> {
         self.entries.get(key).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// For a value that need not be text. Entries hold only text, so such a value is read anew.
+    pub async fn bytes<S: Spec>(
+        &self,
+        pass: &mut Pass<S>,
+        key: &str,
+    ) -> Result<Option<Vec<u8>>, Halt> {
+        let text = self.get(key);
+        if !text.is_some_and(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
+            return Ok(text.map(Vec::from));
+        }
+        let secrets = Resource::namespaced("", "v1", "Secret", "secrets");
+        let secret = pass.client.get(&secrets, pass.namespace(), self.name).await?;
+        let stored = secret.as_ref().and_then(|secret| secret["data"][key].as_str());
+        stored.and_then(|text| BASE64_STANDARD.decode(text).ok()).map(Some).ok_or(Halt::Superseded)
     }
 
     pub fn need(&self, key: &str) -> Result<&str, Halt> {

@@ -2,8 +2,11 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
-use weir_cloud::{AzureApplication, AzureProof, GitCredentials, GitHubApp, Installation, Provider};
-use weir_sandbox::{RsaKey, Scratch, Scripted};
+use weir_cloud::{
+    AzureApplication, AzureCertificate, AzureProof, GitCredentials, GitHubApp, Installation,
+    Provider,
+};
+use weir_sandbox::{Openssl, RsaKey, Scratch, Scripted};
 
 use crate::{account, cloud, controller, file, in_an_hour, vendors};
 
@@ -120,8 +123,12 @@ async fn azure_tokens_come_from_federation_secrets_and_certificates() {
         assert_eq!(last("client_secret"), secret);
     }
     let rsa = RsaKey::new().unwrap();
-    let pem = format!("{}{}", server.authority().certificate(), rsa.pem()).into();
-    let mut certified = application(AzureProof::Certificate { pem, send_chain: true });
+    let text = format!("{}{}", server.authority().certificate(), rsa.pem()).into();
+    let mut certified = application(AzureProof::Certificate(AzureCertificate {
+        text,
+        password: "".into(),
+        send_chain: true,
+    }));
     cloud.azure_application_token(&certified, "s").await.unwrap();
     let [header, claims] = rsa.verify(&last("client_assertion")).unwrap();
     assert!(header["x5t"].is_string() && header["x5c"][0].is_string() && claims["sub"] == "c");
@@ -134,6 +141,41 @@ async fn azure_tokens_come_from_federation_secrets_and_certificates() {
             .to_string()
             .contains("authorityHost")
     );
+}
+
+#[tokio::test]
+async fn a_pkcs12_file_signs_in_whichever_way_it_is_encrypted() {
+    use p12_keystore::{EncryptionAlgorithm, KeyStore, Pkcs12ImportPolicy};
+    let (server, rsa) = (Scripted::start(vendors).unwrap(), RsaKey::new().unwrap());
+    let openssl = Openssl::new("").unwrap();
+    let sign_in = async |file: &[u8], password: &str| {
+        let path = openssl.folder.write("client.pfx", file).unwrap();
+        let variables = [
+            ("AZURE_TENANT_ID", "tenant"),
+            ("AZURE_CLIENT_ID", "own"),
+            ("AZURE_CLIENT_CERTIFICATE_PATH", path.to_str().unwrap()),
+            ("AZURE_CLIENT_CERTIFICATE_PASSWORD", password),
+        ];
+        let token = cloud(&server, &variables).azure_token(&controller(), "s").await;
+        token
+            .map(|_| server.asked("").pop().unwrap().field("client_assertion"))
+            .map_err(|e| e.to_string())
+    };
+    let export = |options: &str| openssl.pkcs12(&rsa.pem(), options).unwrap();
+    let aes = export("-passout pass:wörd");
+    let des =
+        export("-passout pass:wörd -certpbe PBE-SHA1-3DES -keypbe PBE-SHA1-3DES -macalg sha1");
+    // This build of openssl has no RC2, which the library misnames.
+    let store = KeyStore::from_pkcs12(&aes, "wörd", Pkcs12ImportPolicy::Strict).unwrap();
+    let rc2 =
+        store.writer("wörd").encryption_algorithm(EncryptionAlgorithm::PbeWithShaAnd40BitRc4Cbc);
+    for file in [BASE64_STANDARD.encode(&aes).into(), rc2.write().unwrap(), aes, des] {
+        assert!(rsa.verify(&sign_in(&file, "wörd").await.unwrap()).is_some());
+        assert!(sign_in(&file, "word").await.unwrap_err().contains("another password"));
+    }
+    assert!(rsa.verify(&sign_in(&export("-passout pass:"), "").await.unwrap()).is_some());
+    assert!(sign_in(&export("-passout pass: -nokeys"), "").await.unwrap_err().contains("its key"));
+    assert!(sign_in(b"no file!", "").await.unwrap_err().contains("neither PEM nor PKCS #12"));
 }
 
 #[tokio::test]

@@ -53,3 +53,9 @@ impl Fetcher {
         Client { fetcher: self, remote }
     }
 }
+
+impl<'a> Client<'a> {
+    pub fn fetcher(&self) -> &'a Fetcher {
+        self.fetcher
+    }
+}

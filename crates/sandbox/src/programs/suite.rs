@@ -11,7 +11,7 @@ use crate::{During, Error};
 
 const PACKAGES: [&str; 2] = ["gnupg=2.5.18", "openssh=10.5p1"];
 
-/// The directory that holds gpg, ssh-keygen, sshd and their kin.
+/// The directory that holds gpg, openssl, ssh-keygen, sshd and their kin.
 pub fn suite() -> Result<PathBuf, Error> {
     let home = cache_directory()
         .during("find a cache directory")?

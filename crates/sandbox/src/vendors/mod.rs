@@ -1,6 +1,7 @@
 //! Key services and clouds for tests: the real sops, Vault and moto, and scripted stand-ins.
 
 mod moto;
+mod openssl;
 mod rsa;
 mod scripted;
 mod sops;
@@ -10,6 +11,7 @@ use std::io;
 use std::process::Command;
 
 pub use moto::Moto;
+pub use openssl::Openssl;
 pub use rsa::RsaKey;
 pub use scripted::{Asked, Scripted};
 pub use sops::Sops;

@@ -1,16 +1,16 @@
 //! The certificates in a notation signature: the signer's first, each issued by the next.
 //! The profile differs from TLS's: a signer may be its own root, and needs no extended usage.
 
+use std::time::Duration;
+
 use aws_lc_rs::signature::{self as crypto, UnparsedPublicKey, VerificationAlgorithm};
 use jiff::Timestamp;
 use x509_cert::Certificate;
 use x509_cert::der::oid::db::{rfc4519, rfc5280, rfc5912};
 use x509_cert::der::oid::{AssociatedOid, ObjectIdentifier};
 use x509_cert::der::{Decode, Encode};
-use x509_cert::ext::pkix::{
-    AuthorityInfoAccessSyntax, BasicConstraints, CrlDistributionPoints, ExtendedKeyUsage, KeyUsage,
-    SubjectAltName,
-};
+use x509_cert::ext::pkix::{BasicConstraints, ExtendedKeyUsage, KeyUsage, SubjectAltName};
+use x509_cert::time::Validity;
 
 use super::policy::Name;
 use crate::Error;
@@ -52,22 +52,45 @@ impl Chain {
             ders.iter().map(|der| Certificate::from_der(der).ok()).collect();
         let chain = parsed.filter(|chain| (1..=MAX_LENGTH).contains(&chain.len()));
         let chain = chain.ok_or_else(|| Error::malformed("certificate chain"))?;
-        let unfit = |certificate: &Certificate, why| {
-            let name = certificate.tbs_certificate.subject.to_string();
-            Err(Error::Refused(format!("the certificate of {name:?} {why}")))
-        };
         if !may_sign_code(&chain[0]) {
-            return unfit(&chain[0], "is not meant for signing code");
+            return Err(Error::Refused(unfit(&chain[0], "is not meant for signing code")));
         }
+        Self::linked(chain).map_err(Error::Refused)
+    }
+
+    /// The way from a timestamp's signer to a trusted certificate, through those that it offers.
+    pub fn of_timestamper(
+        signer: &Certificate,
+        offered: &[Certificate],
+        trusted: &[Certificate],
+    ) -> Result<Self, String> {
+        if !may_stamp_time(signer) {
+            return Err(unfit(signer, "is not meant for timestamps"));
+        }
+        let (mut chain, mut last) = (vec![signer.clone()], signer);
+        while chain.len() < MAX_LENGTH && !(is_root(last) && trusted.contains(last)) {
+            let mut others = trusted.iter().chain(offered).filter(|other| !chain.contains(other));
+            let Some(issuer) = others.find(|other| has_issued(other, last)) else { break };
+            chain.push(issuer.clone());
+            last = issuer;
+        }
+        let chain = Self::linked(chain)?;
+        match chain.includes_any(trusted) {
+            true => Ok(chain),
+            false => Err(unfit(signer, "made the timestamp, and does not lead to a trusted one")),
+        }
+    }
+
+    fn linked(chain: Vec<Certificate>) -> Result<Self, String> {
         if let Some(strange) = chain.iter().find(|certificate| !is_understood(certificate)) {
-            return unfit(strange, "has a critical extension that Weir cannot honour");
+            return Err(unfit(strange, "has a critical extension that Weir cannot honour"));
         }
         for (depth, (issued, issuer)) in chain.iter().zip(&chain[1..]).enumerate() {
             if !may_issue(issuer, depth) {
-                return unfit(issuer, "may not issue the one before it");
+                return Err(unfit(issuer, "may not issue the one before it"));
             }
             if !has_issued(issuer, issued) {
-                return unfit(issued, "was not issued by the next in the chain");
+                return Err(unfit(issued, "was not issued by the next in the chain"));
             }
         }
         Ok(Self(chain))
@@ -100,30 +123,44 @@ impl Chain {
     }
 
     pub fn check_validity(&self, time: Timestamp) -> Result<(), String> {
-        let seconds = u64::try_from(time.as_second()).unwrap_or_default();
-        self.0.iter().map(|certificate| &certificate.tbs_certificate).try_for_each(|certificate| {
-            let (from, until) = (certificate.validity.not_before, certificate.validity.not_after);
-            let valid = from.to_unix_duration().as_secs()..=until.to_unix_duration().as_secs();
-            let name = certificate.subject.to_string();
-            let lapsed =
-                || format!("the certificate of {name:?} is valid only from {from} to {until}");
-            valid.contains(&seconds).then_some(()).ok_or_else(lapsed)
-        })
+        self.0.iter().try_for_each(|certificate| check_dates(certificate, time))
     }
 
-    /// Whether any but the root says where its revocation would be published.
-    pub fn can_be_revoked(&self) -> bool {
-        let mut issued =
-            self.0.iter().filter(|c| c.tbs_certificate.issuer != c.tbs_certificate.subject);
-        issued.any(|certificate| {
-            let access = extension::<AuthorityInfoAccessSyntax>(certificate).map(|all| all.0);
-            has::<CrlDistributionPoints>(certificate)
-                || access.iter().flatten().any(|way| way.access_method == rfc5280::ID_AD_OCSP)
-        })
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        let mut ends = self.0.iter().map(|one| one.tbs_certificate.validity.not_after);
+        ends.any(|end| moment(end.to_unix_duration()) < now)
+    }
+
+    /// Each certificate but the root, with its issuer unless the chain stops short of that.
+    pub fn links(&self) -> Vec<(&Certificate, Option<&Certificate>)> {
+        let links = self.0.iter().enumerate().map(|(at, one)| (one, self.0.get(at + 1)));
+        links.filter(|(one, issuer)| issuer.is_some() || !is_root(one)).collect()
     }
 }
 
-fn extension<'a, T: Decode<'a> + AssociatedOid>(certificate: &'a Certificate) -> Option<T> {
+fn is_root(certificate: &Certificate) -> bool {
+    certificate.tbs_certificate.issuer == certificate.tbs_certificate.subject
+}
+
+fn unfit(certificate: &Certificate, why: &str) -> String {
+    format!("the certificate of {:?} {why}", certificate.tbs_certificate.subject.to_string())
+}
+
+pub(super) fn moment(since_epoch: Duration) -> Timestamp {
+    Timestamp::UNIX_EPOCH.checked_add(since_epoch).unwrap_or(Timestamp::MAX)
+}
+
+pub(super) fn check_dates(certificate: &Certificate, time: Timestamp) -> Result<(), String> {
+    let Validity { not_before: from, not_after: until } = certificate.tbs_certificate.validity;
+    match (moment(from.to_unix_duration())..=moment(until.to_unix_duration())).contains(&time) {
+        true => Ok(()),
+        false => Err(unfit(certificate, &format!("is valid only from {from} to {until}"))),
+    }
+}
+
+pub(super) fn extension<'a, T: Decode<'a> + AssociatedOid>(
+    certificate: &'a Certificate,
+) -> Option<T> {
     certificate.tbs_certificate.get::<T>().ok()?.map(|(_, value)| value)
 }
 
@@ -152,6 +189,13 @@ fn may_sign_code(signer: &Certificate) -> bool {
         && (!has::<ExtendedKeyUsage>(signer) || extension(signer).is_some_and(is_for_code))
 }
 
+fn may_stamp_time(signer: &Certificate) -> bool {
+    let uses = signer.tbs_certificate.get::<ExtendedKeyUsage>().ok().flatten();
+    uses.is_some_and(|(critical, uses)| critical && uses.0 == [rfc5280::ID_KP_TIME_STAMPING])
+        && extension::<BasicConstraints>(signer).is_none_or(|constraints| !constraints.ca)
+        && extension::<KeyUsage>(signer).is_some_and(|usage| usage.digital_signature())
+}
+
 /// `depth` counts the authorities between this one and the signer.
 fn may_issue(issuer: &Certificate, depth: usize) -> bool {
     let allows = |constraints: BasicConstraints| {
@@ -161,12 +205,22 @@ fn may_issue(issuer: &Certificate, depth: usize) -> bool {
         && extension::<KeyUsage>(issuer).is_some_and(|usage| usage.key_cert_sign())
 }
 
-fn has_issued(issuer: &Certificate, issued: &Certificate) -> bool {
-    let Ok(signed) = issued.tbs_certificate.to_der() else { return false };
-    let mut algorithms = ISSUING.iter().filter(|(id, _)| *id == issued.signature_algorithm.oid);
+pub(super) fn has_issued(issuer: &Certificate, issued: &Certificate) -> bool {
+    let (algorithm, proof) = (issued.signature_algorithm.oid, issued.signature.raw_bytes());
     issued.tbs_certificate.issuer == issuer.tbs_certificate.subject
-        && algorithms
-            .any(|(_, with)| has_signed(issuer, *with, &signed, issued.signature.raw_bytes()))
+        && (issued.tbs_certificate.to_der())
+            .is_ok_and(|signed| has_signed_as(issuer, algorithm, &signed, proof))
+}
+
+/// For an algorithm as X.509 names it.
+pub(super) fn has_signed_as(
+    signer: &Certificate,
+    algorithm: ObjectIdentifier,
+    data: &[u8],
+    proof: &[u8],
+) -> bool {
+    let mut algorithms = ISSUING.iter().filter(|(id, _)| *id == algorithm);
+    algorithms.any(|(_, with)| has_signed(signer, *with, data, proof))
 }
 
 fn has_signed(

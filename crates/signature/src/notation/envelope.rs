@@ -17,6 +17,7 @@ const EXPIRY: &str = "io.cncf.notary.expiry";
 const SIGNING_TIME: &str = "io.cncf.notary.signingTime";
 const AUTHENTIC_TIME: &str = "io.cncf.notary.authenticSigningTime";
 const X5CHAIN: i64 = 33;
+const TIMESTAMP: &str = "io.cncf.notary.timestampSignature";
 
 /// Each by its name in JWS and its number in COSE.
 static ALGORITHMS: [(&str, i64, &dyn VerificationAlgorithm); 6] = [
@@ -35,6 +36,10 @@ pub(super) struct Envelope {
     pub chain: Chain,
     pub scheme: Scheme,
     pub expiry: Option<Timestamp>,
+    /// The signature proper, which is what a timestamp covers.
+    pub proof: Vec<u8>,
+    /// An RFC 3161 token, unchecked.
+    pub timestamp: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Copy)]
@@ -52,6 +57,7 @@ struct Parts {
     signed: Vec<u8>,
     proof: Vec<u8>,
     certificates: Vec<Vec<u8>>,
+    timestamp: Option<Vec<u8>>,
 }
 
 impl Envelope {
@@ -62,7 +68,7 @@ impl Envelope {
             _ => None,
         };
         let malformed = || Error::malformed("signature");
-        let Parts { headers, payload, signed, proof, certificates } =
+        let Parts { headers, payload, signed, proof, certificates, timestamp } =
             parts.ok_or_else(malformed)?;
         let chain = Chain::new(&certificates)?;
         let algorithm = ALGORITHMS.iter().find(|(name, ..)| headers["alg"] == *name);
@@ -95,7 +101,14 @@ impl Envelope {
         let payload: Value = serde_json::from_slice(&payload).map_err(|_| malformed())?;
         let digest = payload["targetArtifact"]["digest"].as_str();
         let digest = digest.filter(|_| headers["cty"] == PAYLOAD_TYPE).ok_or_else(malformed)?;
-        Ok(Self { digest: digest.to_owned(), chain, scheme, expiry: time(EXPIRY)? })
+        Ok(Self {
+            digest: digest.to_owned(),
+            chain,
+            scheme,
+            expiry: time(EXPIRY)?,
+            proof,
+            timestamp,
+        })
     }
 }
 
@@ -108,6 +121,7 @@ fn jws(data: &[u8]) -> Option<Parts> {
         payload: decode("payload")?,
         signed: format!("{}.{}", jws["protected"].as_str()?, jws["payload"].as_str()?).into(),
         proof: decode("signature")?,
+        timestamp: base64_field(&jws["header"][TIMESTAMP], "timestamp").ok(),
         certificates: certificates
             .map(|der| base64_field(der, "certificate").ok())
             .collect::<Option<_>>()?,
@@ -119,15 +133,19 @@ fn cose(data: &[u8]) -> Option<Parts> {
     let mut input = Decoder::new(data);
     (input.tag().ok()?.as_u64() == 18 && input.array().ok()? == Some(4)).then_some(())?;
     let (protected, mut certificates) = (input.bytes().ok()?, Vec::new());
+    let mut timestamp = None;
     for _ in 0..input.map().ok()?? {
-        if scalar(&mut input)? != X5CHAIN {
+        let label = scalar(&mut input)?;
+        if label == X5CHAIN {
+            let count =
+                if input.datatype().ok()? == Type::Bytes { 1 } else { input.array().ok()?? };
+            for _ in 0..count {
+                certificates.push(input.bytes().ok()?.to_vec());
+            }
+        } else if label == TIMESTAMP {
+            timestamp = Some(input.bytes().ok()?.to_vec());
+        } else {
             input.skip().ok()?;
-            continue;
-        }
-        let count =
-            if input.datatype().ok()? == Type::Bytes { 1 } else { input.array().ok()?? };
-        for _ in 0..count {
-            certificates.push(input.bytes().ok()?.to_vec());
         }
     }
     let (payload, proof) = (input.bytes().ok()?.to_vec(), input.bytes().ok()?.to_vec());
@@ -138,6 +156,7 @@ fn cose(data: &[u8]) -> Option<Parts> {
         headers: cose_headers(protected)?,
         payload,
         signed: signed.into_writer(),
+        timestamp,
         proof,
         certificates,
     })

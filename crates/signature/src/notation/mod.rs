@@ -3,6 +3,8 @@
 mod chain;
 mod envelope;
 mod policy;
+mod revocation;
+mod timestamp;
 
 use jiff::Timestamp;
 use x509_cert::Certificate;
@@ -10,6 +12,9 @@ use x509_cert::der::Decode;
 
 use self::envelope::{Envelope, Scheme};
 use self::policy::{Check, Statement};
+pub use self::revocation::Services;
+use self::revocation::Times;
+use self::timestamp::Stamp;
 use crate::{Error, Files, files_named, pem_contents};
 
 /// The artifact type of a signature's manifest.
@@ -63,12 +68,14 @@ impl Trust {
         self.statement.is_skipped()
     }
 
-    pub fn verify(
+    /// `services` are asked only for checks that the policy enforces, after all others have passed.
+    pub async fn verify(
         &self,
         digest: &str,
         media_type: &str,
         signature: &[u8],
         now: Timestamp,
+        services: &impl Services,
     ) -> Result<Outcome, Error> {
         let envelope = Envelope::open(media_type, signature)?;
         if envelope.digest != digest {
@@ -81,17 +88,25 @@ impl Trust {
             }
             Err(why) => Outcome::Tolerated(why),
         };
-        let expired = envelope.expiry.filter(|expiry| *expiry <= now);
-        let failures = [
-            (Check::Expiry, expired.map(|time| format!("the signature expired at {time}"))),
-            (Check::AuthenticTimestamp, self.check_time(&envelope, now).err()),
-            (Check::Revocation, envelope.chain.can_be_revoked().then(|| NO_REVOCATION.to_owned())),
-        ];
-        let mut enforced =
-            failures.into_iter().filter(|(check, _)| self.statement.enforces(*check));
-        enforced
-            .find_map(|(_, failure)| failure)
-            .map_or(Ok(outcome), |why| Err(Error::Refused(why)))
+        let enforced = |check| self.statement.enforces(check);
+        if let Some(time) = envelope.expiry.filter(|time| *time <= now && enforced(Check::Expiry)) {
+            return Err(Error::Refused(format!("the signature expired at {time}")));
+        }
+        if enforced(Check::AuthenticTimestamp)
+            && let Some(stamp) = self.check_time(&envelope, now).map_err(Error::Refused)?
+        {
+            let times = Times { now, signed: None };
+            revocation::check(&stamp.authority, times, services).await.map_err(Error::Refused)?;
+        }
+        if enforced(Check::Revocation) {
+            let signed = match envelope.scheme {
+                Scheme::X509 => None,
+                Scheme::SigningAuthority(time) => Some(time),
+            };
+            let times = Times { now, signed };
+            revocation::check(&envelope.chain, times, services).await.map_err(Error::Refused)?;
+        }
+        Ok(outcome)
     }
 
     fn authenticate(&self, envelope: &Envelope) -> Result<String, String> {
@@ -111,19 +126,21 @@ impl Trust {
         }
     }
 
-    fn check_time(&self, envelope: &Envelope, now: Timestamp) -> Result<(), String> {
-        if let Scheme::SigningAuthority(signed) = envelope.scheme {
-            return envelope.chain.check_validity(signed);
+    /// Checks that the certificates were valid at signing. Gives the timestamp, if one proved it.
+    fn check_time(&self, envelope: &Envelope, now: Timestamp) -> Result<Option<Stamp>, String> {
+        let Envelope { chain, scheme, timestamp, proof, .. } = envelope;
+        if let Scheme::SigningAuthority(signed) = scheme {
+            return chain.check_validity(*signed).map(|()| None);
         }
-        let validity = envelope.chain.check_validity(now);
-        if self.statement.has_store("tsa")
-            && (self.statement.always_wants_timestamp() || validity.is_err())
-        {
-            return Err("the policy asks for a tsa's timestamp, which Weir cannot verify".into());
+        let wanted = self.statement.always_wants_timestamp() || chain.has_expired(now);
+        if !(wanted && self.statement.has_store("tsa")) {
+            return chain.check_validity(now).map(|()| None);
         }
-        validity
+        let token = timestamp
+            .as_ref()
+            .ok_or("the policy asks for a timestamp, and the signature has none")?;
+        let stamp = Stamp::verify(token, proof, &self.certificates)?;
+        chain.check_validity(stamp.earliest).and(chain.check_validity(stamp.latest))?;
+        Ok(Some(stamp))
     }
 }
-
-const NO_REVOCATION: &str = "a certificate names an OCSP or CRL service, which Weir does not ask; \
-    to do without, set signatureVerification.override.revocation to skip";

@@ -3,7 +3,9 @@
 use jiff::{SignedDuration, Timestamp};
 use weir_api::bucket::{BucketSpec, Sts, StsProvider};
 use weir_api::source::Provider;
-use weir_cloud::{AwsCredentials, AzureApplication, AzureProof, Cloud, Identity, Token};
+use weir_cloud::{
+    AwsCredentials, AzureApplication, AzureCertificate, AzureProof, Cloud, Identity, Token,
+};
 use weir_fetch::bucket::{Auth, Bucket, LdapLogin, Service, parse_endpoint};
 use weir_fetch::{Fetcher, Secret, Tls, within};
 use weir_reconcile::{Halt, Purpose};
@@ -179,13 +181,13 @@ async fn azure(
     bucket: &Bucket,
     secret: &Keys<'_>,
 ) -> Result<Auth, Halt> {
-    let certificate = secret.get("clientCertificate").map(|pem| AzureProof::Certificate {
-        pem: pem.into(),
-        send_chain: matches!(secret.get("clientCertificateSendChain"), Some("1" | "true")),
+    let certificate = secret.bytes(pass, "clientCertificate").await?.map(|file| {
+        AzureProof::Certificate(AzureCertificate {
+            text: AzureCertificate::text_of(file),
+            password: secret.get("clientCertificatePassword").unwrap_or_default().into(),
+            send_chain: matches!(secret.get("clientCertificateSendChain"), Some("1" | "true")),
+        })
     });
-    if certificate.is_some() && secret.get("clientCertificatePassword").is_some() {
-        return Err(Halt::unsupported("an encrypted clientCertificate"));
-    }
     if let Some(proof) =
         secret.get("clientSecret").map(|text| AzureProof::ClientSecret(text.into())).or(certificate)
     {

@@ -1,16 +1,19 @@
-//! An OCIRepository's `spec.verify`.
+//! `spec.verify` for what comes from a registry.
 
+use std::future::ready;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
+use weir_api::Spec;
 use weir_api::oci::{OciVerification, Signer};
+use weir_fetch::Fetcher;
 use weir_fetch::oci::{Attachment, Client, Descriptor, Digest, Repository};
-use weir_reconcile::{Entries, Halt};
+use weir_reconcile::{Entries, Halt, Pass};
 use weir_signature::Error;
 use weir_signature::cosign::{self, Identity, Keyless, Signature, Signers};
-use weir_signature::notation::{self, Outcome, Trust};
+use weir_signature::notation::{self, Outcome, Services, Trust};
 
-use super::Pass;
 use crate::verify::{self, FAILED, Verdict, unusable};
 
 const KEYS: &str = "spec.verify.secretRef";
@@ -18,10 +21,13 @@ const ROOT: &str = "spec.verify.trustedRootSecretRef";
 const IDENTITIES: &str = "spec.verify.matchOIDCIdentity";
 /// How many different reasons for refusal are told.
 const MAX_REASONS: usize = 3;
+/// The most that a revocation service may send, and how long it may take.
+const OCSP_LIMITS: (u64, Duration) = (64 << 10, Duration::from_secs(5));
+const CRL_LIMITS: (u64, Duration) = (32 << 20, Duration::from_secs(15));
 
 /// What must be signed, and by whom.
 #[derive(PartialEq)]
-pub(super) struct Subject {
+pub(crate) struct Subject {
     repository: Repository,
     digest: Digest,
     revision: String,
@@ -37,8 +43,8 @@ struct Search<'a> {
 }
 
 impl Subject {
-    pub async fn new(
-        pass: &mut Pass,
+    pub async fn new<S: Spec>(
+        pass: &mut Pass<S>,
         wanted: &OciVerification,
         repository: &Repository,
         (revision, digest): (&str, &Digest),
@@ -117,15 +123,16 @@ impl Subject {
             layers.retain(|layer| layer.media_type.starts_with(cosign::BUNDLE));
             search
                 .first(layers, |found| {
-                    signers.verify(digest.as_str(), Signature::Bundle(&found.data))
+                    ready(signers.verify(digest.as_str(), Signature::Bundle(&found.data)))
                 })
                 .await
         };
         let signer = match in_bundles.await {
             Ok(Some(signer)) => Some(signer),
             in_bundles => {
-                let judge = |Attachment { data, annotations, .. }: &Attachment| {
-                    signers.verify(digest.as_str(), Signature::Layer { payload: data, annotations })
+                let judge = |Attachment { data, annotations, .. }| {
+                    let signature = Signature::Layer { payload: &data, annotations: &annotations };
+                    ready(signers.verify(digest.as_str(), signature))
                 };
                 let in_layers =
                     search.first(registry.tagged_layers(digest, "sig").await?, judge).await?;
@@ -148,8 +155,9 @@ impl Subject {
         let mut layers =
             search.registry.referring_layers(&self.digest, notation::ARTIFACT_TYPE).await?;
         layers.retain(|layer| [notation::JWS, notation::COSE].contains(&layer.media_type.as_str()));
-        let judge = |found: &Attachment| {
-            trust.verify(self.digest.as_str(), &found.media_type, &found.data, Timestamp::now())
+        let services = &Revocations(search.registry.fetcher());
+        let judge = |Attachment { media_type, data, .. }| async move {
+            trust.verify(self.digest.as_str(), &media_type, &data, Timestamp::now(), services).await
         };
         Ok(search.first(layers, judge).await?.map(|outcome| match outcome {
             Outcome::Verified(signer) => self.verified(signer),
@@ -160,15 +168,17 @@ impl Subject {
 
 impl Search<'_> {
     /// Downloads the layers one by one, until one passes.
-    async fn first<T>(
+    async fn first<T, F: Future<Output = Result<T, Error>>>(
         &mut self,
         layers: Vec<Descriptor>,
-        judge: impl Fn(&Attachment) -> Result<T, Error>,
+        judge: impl Fn(Attachment) -> F,
     ) -> Result<Option<T>, weir_fetch::Error> {
         for layer in layers {
-            let reason = match self.registry.attachment(layer).await?.as_ref().map(&judge) {
-                Some(Ok(passed)) => return Ok(Some(passed)),
-                Some(Err(error)) => error.to_string().chars().take(500).collect(),
+            let reason = match self.registry.attachment(layer).await? {
+                Some(found) => match judge(found).await {
+                    Ok(passed) => return Ok(Some(passed)),
+                    Err(error) => error.to_string().chars().take(500).collect(),
+                },
                 None => "a signature is larger than 4 MiB".to_owned(),
             };
             if self.reasons.len() < MAX_REASONS && !self.reasons.contains(&reason) {
@@ -176,5 +186,21 @@ impl Search<'_> {
             }
         }
         Ok(None)
+    }
+}
+
+struct Revocations<'a>(&'a Fetcher);
+
+impl Services for Revocations<'_> {
+    async fn post_ocsp(&self, url: &str, request: &[u8]) -> Result<Vec<u8>, String> {
+        let (body, (max_bytes, timeout)) = (("application/ocsp-request", request), OCSP_LIMITS);
+        let reply = self.0.post(url, body, max_bytes, timeout).await;
+        reply.map(Vec::from).map_err(|error| error.to_string())
+    }
+
+    async fn get_crl(&self, url: &str) -> Result<Vec<u8>, String> {
+        let (max_bytes, timeout) = CRL_LIMITS;
+        let reply = self.0.download(url, max_bytes, timeout).await;
+        reply.map(Vec::from).map_err(|error| error.to_string())
     }
 }

@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use axum::extract::Request;
 use axum::http::StatusCode;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use weir_cloud::AwsCredentials;
-use weir_sandbox::{GitOptions, Process, Program};
+use weir_sandbox::{GitOptions, Openssl, Process, Program, RsaKey, Scripted};
 
 use crate::sources::published;
 use crate::world::*;
@@ -253,4 +254,40 @@ async fn an_azure_container_is_read_with_a_signature_or_an_account_key() {
         apply_bucket(&world, json!({"provider": "azure", "endpoint": format!("http://{address}/acct"), "secretRef": {"name": name}})).await;
         assert_eq!(published(&world, "Bucket/fleet").await.1, ["a", "dir/b"]);
     }
+}
+
+#[tokio::test]
+async fn an_azure_application_signs_in_with_a_binary_pkcs12_file() {
+    let rsa = RsaKey::new().unwrap();
+    let file = Openssl::new("").unwrap().pkcs12(&rsa.pem(), "-passout pass:word").unwrap();
+    let server = Scripted::start(move |asked| match asked.header("authorization") {
+        "Bearer granted" => {
+            (200, json!("<EnumerationResults><Blobs/><NextMarker/></EnumerationResults>"))
+        }
+        _ if rsa.verify(&asked.field("client_assertion")).is_some() => {
+            (200, json!({"access_token": "granted", "expires_in": 3600}))
+        }
+        _ => (403, json!({})),
+    });
+    let server = server.unwrap();
+    let authority = format!("AZURE_AUTHORITY_HOST={}", server.url());
+    let world = World::with(&[&authority], GitOptions::default()).await;
+    world
+        .secret(
+            "app",
+            json!({"tenantId": "t", "clientId": "c", "clientCertificatePassword": "other"}),
+        )
+        .await;
+    world
+        .patch("Secret/app", json!({"data": {"clientCertificate": BASE64_STANDARD.encode(file)}}))
+        .await;
+    let endpoint = format!("{}/acct", server.url());
+    apply_bucket(
+        &world,
+        json!({"provider": "azure", "endpoint": endpoint, "secretRef": {"name": "app"}}),
+    )
+    .await;
+    assert_says(&message(&world.request("Bucket/fleet").await, "Ready"), &["another password"]);
+    world.patch("Secret/app", json!({"stringData": {"clientCertificatePassword": "word"}})).await;
+    world.reports("Bucket/fleet", "Ready", "Succeeded").await;
 }

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use futures::FutureExt;
 use serde_json::{Value, json};
 use weir_cloud::{Cloud, Identity, Provider};
-use weir_sandbox::{GitOptions, Moto, RsaKey, Scripted, Sops, User, Vault};
+use weir_sandbox::{GitOptions, Moto, Openssl, RsaKey, Scripted, Sops, User, Vault};
 
 use crate::secrets::{DATA_ONLY, decrypting, fails_with, secret_file, stored};
 use crate::world::*;
@@ -140,10 +140,14 @@ fn relabelled(sops: &Sops, name: &str, kind: &str, mut key: Value, base64: &impl
 async fn google_and_azure_are_asked_once_for_a_key_and_again_after_an_outage() {
     let is_down = Arc::new(AtomicBool::new(true));
     let down = is_down.clone();
+    let rsa = RsaKey::new().unwrap();
+    let file = Openssl::new("").unwrap().pkcs12(&rsa.pem(), "-passout pass:p").unwrap();
     let server =
         Scripted::start(move |asked| match (&*asked.path, asked.header("authorization")) {
             ("/v1/token", _) => (200, json!({"access_token": "google", "expires_in": 3600})),
-            ("/tenant/oauth2/v2.0/token", _) => {
+            ("/tenant/oauth2/v2.0/token", _)
+                if rsa.verify(&asked.field("client_assertion")).is_some() =>
+            {
                 (200, json!({"access_token": asked.field("scope"), "expires_in": 3600}))
             }
             _ if down.load(Ordering::SeqCst) => (429, json!("3600")),
@@ -170,12 +174,8 @@ async fn google_and_azure_are_asked_once_for_a_key_and_again_after_an_outage() {
     ];
     let world = World::with(&flags.each_ref().map(String::as_str), GitOptions::default()).await;
     account(&world, json!({"gcp.auth.fluxcd.io/workload-identity-provider": "projects/1"})).await;
-    world
-        .secret(
-            "keys",
-            json!({"sops.azure-kv": r#"{"tenant": "tenant", "appId": "a", "password": "p"}"#}),
-        )
-        .await;
+    let application = json!({"tenant": "tenant", "appId": "a", "clientCertificate": BASE64_STANDARD.encode(file), "clientCertificatePassword": "p"});
+    world.secret("keys", json!({"sops.azure-kv": application.to_string()})).await;
     let google = json!({"resource_id": "projects/p/locations/l/keyRings/r/cryptoKeys/k"});
     let azure = json!({"vault_url": "https://shop.weir.test", "name": "k", "version": "1"});
     world

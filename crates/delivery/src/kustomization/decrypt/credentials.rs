@@ -1,7 +1,9 @@
 //! Whom a key service is called as: with what the Secret holds for it, else a cloud identity.
 
 use serde_json::Value;
-use weir_cloud::{AwsCredentials, AzureApplication, AzureProof, Identity, Secret};
+use weir_cloud::{
+    AwsCredentials, AzureApplication, AzureCertificate, AzureProof, Identity, Secret,
+};
 use weir_reconcile::{Halt, Purpose};
 use weir_sops::MasterKey;
 
@@ -91,9 +93,12 @@ pub(super) fn azure(text: &Secret) -> Result<Azure, Halt> {
     let either = |name, other| fields.get(name).or(fields.get(other));
     let secret =
         either("clientSecret", "password").map(|text| AzureProof::ClientSecret(text.into()));
-    let certificate = fields.get("clientCertificate").map(|pem| AzureProof::Certificate {
-        pem: pem.into(),
-        send_chain: fields.0["clientCertificateSendChain"] == true,
+    let certificate = fields.get("clientCertificate").map(|text| {
+        AzureProof::Certificate(AzureCertificate {
+            text: text.into(),
+            password: fields.get("clientCertificatePassword").unwrap_or_default().into(),
+            send_chain: fields.0["clientCertificateSendChain"] == true,
+        })
     });
     match (either("tenantId", "tenant"), either("clientId", "appId"), secret.or(certificate)) {
         (Some(tenant), Some(client), Some(proof)) => Ok(Azure::Application(AzureApplication {

@@ -1,5 +1,6 @@
 //! `spec.verify`: only what is signed by those trusted is published.
 
+mod authority;
 mod cosign;
 mod git;
 mod notation;

@@ -16,22 +16,27 @@ use super::{assert_refused, assert_verified, attach, base64, key};
 use crate::oci::{REGISTRY, SOURCE, apply_source, push, ready_at, secret, source};
 use crate::world::*;
 
-const FAILED: &str = "VerificationError";
-const JWS: &str = "application/jose+json";
-const COSE: &str = "application/cose";
+pub const FAILED: &str = "VerificationError";
+pub const JWS: &str = "application/jose+json";
+pub const COSE: &str = "application/cose";
 const PAYLOAD: &str = "application/vnd.cncf.notary.payload.v1+json";
 const SCHEME: &str = "io.cncf.notary.signingScheme";
 const EXPIRY: &str = "io.cncf.notary.expiry";
+const TIMESTAMP: &str = "io.cncf.notary.timestampSignature";
 const TEAM: &str = "x509.subject: C=US, ST=WA, O=Example";
 const YEAR_2020: i64 = 1_577_836_800;
 const YEAR_2100: i64 = 4_102_444_800;
 
 type Authority = CertifiedIssuer<'static, KeyPair>;
 
-struct Signer {
-    key: KeyPair,
-    chain: Vec<Vec<u8>>,
-    expiry: i64,
+/// Gives a timestamp authority's token for a signature.
+type Stamp = Box<dyn Fn(&[u8]) -> Vec<u8>>;
+
+pub struct Signer {
+    pub key: KeyPair,
+    pub chain: Vec<Vec<u8>>,
+    pub expiry: i64,
+    pub stamp: Option<Stamp>,
 }
 
 fn authority(is_ca: IsCa) -> Authority {
@@ -60,7 +65,11 @@ impl Signer {
             params.signed_by(&key, authority).unwrap().der().to_vec(),
             authority.der().to_vec(),
         ];
-        Self { key, chain, expiry: YEAR_2100 }
+        Self::of(key, chain)
+    }
+
+    pub fn of(key: KeyPair, chain: Vec<Vec<u8>>) -> Self {
+        Self { key, chain, expiry: YEAR_2100, stamp: None }
     }
 
     fn is_rsa(&self) -> bool {
@@ -89,9 +98,12 @@ impl Signer {
         let headers = json!({"alg": algorithm, "cty": PAYLOAD, "crit": [SCHEME, EXPIRY], SCHEME: "notary.x509", EXPIRY: expiry.unwrap()});
         let [protected, payload] =
             [&headers.to_string(), payload].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part));
-        let signature =
-            BASE64_URL_SAFE_NO_PAD.encode(self.sign(format!("{protected}.{payload}").as_bytes()));
-        let header = json!({"x5c": self.chain.iter().map(base64).collect::<Vec<_>>()});
+        let signature = self.sign(format!("{protected}.{payload}").as_bytes());
+        let mut header = json!({"x5c": self.chain.iter().map(base64).collect::<Vec<_>>()});
+        if let Some(stamp) = &self.stamp {
+            header[TIMESTAMP] = base64(stamp(&signature)).into();
+        }
+        let signature = BASE64_URL_SAFE_NO_PAD.encode(signature);
         json!({"protected": protected, "payload": payload, "header": header, "signature": signature}).to_string().into()
     }
 
@@ -109,17 +121,21 @@ impl Signer {
                 .bytes(&[])?
                 .bytes(payload.as_bytes())?;
             envelope.tag(Tag::new(18))?.array(4)?.bytes(headers.writer())?;
-            envelope.map(2)?.str("io.cncf.notary.signingAgent")?.str("test")?;
+            let signature = self.sign(signed.writer());
+            match &self.stamp {
+                Some(stamp) => envelope.map(2)?.str(TIMESTAMP)?.bytes(&stamp(&signature))?,
+                None => envelope.map(2)?.str("io.cncf.notary.signingAgent")?.str("test")?,
+            };
             envelope.u8(33)?.array(self.chain.len() as u64)?;
             self.chain.iter().try_for_each(|der| envelope.bytes(der).map(drop))?;
-            envelope.bytes(payload.as_bytes())?.bytes(&self.sign(signed.writer())).map(drop)
+            envelope.bytes(payload.as_bytes())?.bytes(&signature).map(drop)
         };
         write().map_err(|error| error.to_string())?;
         Ok(envelope.into_writer())
     }
 
     /// Attaches to `digest` a signature of `signed`.
-    fn attach(&self, world: &World, media_type: &str, digest: &str, signed: &str) {
+    pub fn attach(&self, world: &World, media_type: &str, digest: &str, signed: &str) {
         let payload = json!({"targetArtifact": {"digest": signed}}).to_string();
         let envelope =
             if media_type == JWS { self.jws(&payload) } else { self.cose(&payload).unwrap() };
@@ -127,7 +143,12 @@ impl Signer {
     }
 }
 
-async fn trust(world: &World, certificates: &str, verification: Value, stores: &[&str]) -> Value {
+pub async fn trust(
+    world: &World,
+    certificates: &str,
+    verification: Value,
+    stores: &[&str],
+) -> Value {
     let statement = json!({
         "name": "team",
         "registryScopes": [format!("{}/{}", REGISTRY.host(), world.ns)],
@@ -151,11 +172,10 @@ async fn either_envelope_needs_a_trusted_chain_and_identity() {
     let key = KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap();
     let alone = profile().self_signed(&key).unwrap();
     let trusted = ours.pem() + &alone.pem() + &no_authority.pem();
-    let alone = Signer { key, chain: vec![alone.der().to_vec()], expiry: YEAR_2100 };
+    let alone = Signer::of(key, vec![alone.der().to_vec()]);
     let (good, foreign) = (Signer::new(&ours, |_| ()), Signer::new(&theirs, |_| ()));
     let grafted = Signer::new(&theirs, |_| ());
-    let revocable =
-        vec![rcgen::CrlDistributionPoint { uris: vec!["http://crl.example.com".into()] }];
+    let revocable = vec![rcgen::CrlDistributionPoint { uris: vec!["ldap:///CN=list".into()] }];
     let bad = [
         (
             Signer { chain: vec![grafted.chain[0].clone(), ours.der().to_vec()], ..grafted },
@@ -176,7 +196,7 @@ async fn either_envelope_needs_a_trusted_chain_and_identity() {
             }),
             "signing code",
         ),
-        (Signer::new(&ours, |p| p.crl_distribution_points = revocable), "override.revocation"),
+        (Signer::new(&ours, |p| p.crl_distribution_points = revocable), "that HTTP reaches"),
     ];
     for (media_type, value) in [(JWS, "jws"), (COSE, "cose")] {
         let digest = push(&world, "latest", value);
