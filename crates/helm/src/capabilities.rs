@@ -66,6 +66,19 @@ impl Capabilities {
         let apis = ["v1".to_owned()].into_iter().chain(grouped).chain(more_apis.iter().cloned());
         Self::new(kube_version.unwrap_or(OFFLINE_KUBE_VERSION), apis)
     }
+
+    /// The version without a vendor's suffix, which a range would take for a pre-release.
+    pub(crate) fn plain_version(&self) -> String {
+        format!("v{}", self.numbers.iter().map(u64::to_string).collect::<Vec<_>>().join("."))
+    }
+
+    /// Checks a chart's `kubeVersion`.
+    pub(crate) fn check(&self, range: &str) -> Result<(), Error> {
+        if range.is_empty() || crate::is_in_range(&self.plain_version(), range) {
+            return Ok(());
+        }
+        Err(Error::WrongKubeVersion { range: range.to_owned(), version: self.version.to_string() })
+    }
 }
 
 impl Default for Capabilities {

@@ -9,7 +9,7 @@ mod render;
 pub mod values;
 
 pub use capabilities::Capabilities;
-pub use chart::{Chart, Crd, Dependency, File, Lock, Maintainer, Metadata};
+pub use chart::{Chart, Crd, Dependency, File, Ignore, Lock, Maintainer, Metadata};
 pub use glob::Glob;
 pub use render::{Lookup, Release, Rendered, Request};
 
@@ -37,12 +37,28 @@ pub enum Error {
     Subchart { name: String, cause: Box<Error> },
     #[error("{0:?} is not a Kubernetes version; write one like 1.34.0")]
     BadKubeVersion(String),
-    #[error("this build cannot render charts")]
-    NoRenderer,
+    #[error("the chart requires Kubernetes {range}, not {version}")]
+    WrongKubeVersion { range: String, version: String },
+    #[error("a library chart cannot be installed")]
+    Library,
+    #[error("Chart.yaml depends on {0}, which charts/ does not hold; run `helm dependency build`")]
+    MissingDependencies(String),
+    #[error("the values under {0:?} go to a subchart, so they must be a mapping")]
+    SubchartValues(String),
+    #[error("the values do not fit the chart's schema:\n  {}", .0.join("\n  "))]
+    Schema(Vec<String>),
+    #[error(transparent)]
+    Template(#[from] weir_template::Error),
 }
 
 impl Error {
     fn in_file(file: &str, problem: impl ToString) -> Self {
         Self::File { file: file.to_owned(), problem: problem.to_string() }
     }
+}
+
+/// A malformed version or range matches nothing.
+fn is_in_range(version: &str, range: &str) -> bool {
+    let parsed = weir_template::Semver::parse(version).zip(range.parse().ok());
+    parsed.is_some_and(|(version, range)| version.is_in(&range))
 }

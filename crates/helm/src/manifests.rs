@@ -3,7 +3,7 @@
 use serde::de::IntoDeserializer;
 use serde::de::value::Error as NameError;
 use serde::{Deserialize, Serialize};
-use weir_yaml::{Dialect, Node};
+use weir_yaml::Node;
 
 use crate::Error;
 
@@ -154,7 +154,6 @@ pub fn split(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The fields by which a document is sorted.
-#[derive(Default)]
 struct Head {
     kind: String,
     name: String,
@@ -163,10 +162,8 @@ struct Head {
 
 impl Head {
     fn read(text: &str, line: u32) -> Result<Self, String> {
-        let documents = weir_yaml::parse(text, Dialect::Kubernetes, line);
-        let documents = documents.map_err(|error| error.to_string())?;
-        let Some(document) = documents.first() else { return Ok(Self::default()) };
-        let document = mapping(Some(document), "a document")?;
+        let document = weir_yaml::parse_first(text, line).map_err(|error| error.to_string())?;
+        let document = mapping(Some(&document), "a document")?;
         let metadata = mapping(document.and_then(|node| node.get("metadata")), "metadata")?;
         let annotations = metadata.and_then(|node| node.get("annotations"));
         let annotations = mapping(annotations, "annotations")?.map_or(&[][..], Node::entries);

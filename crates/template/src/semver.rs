@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use weir_expr::range::Version;
+use weir_expr::range::{Range, Version};
 
 /// A version with all its parts.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -29,6 +29,10 @@ impl Semver {
         let (prerelease, build) = (prerelease.to_owned(), build.to_owned());
         let version = Self { numbers, prerelease, build, original: text.to_owned() };
         version.precedence().map(|_| version)
+    }
+
+    pub fn is_in(&self, range: &Range) -> bool {
+        self.precedence().is_some_and(|version| range.contains(&version))
     }
 
     /// What comparisons and ranges see. Nothing if a label is malformed.

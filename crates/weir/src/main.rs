@@ -25,6 +25,8 @@ enum Command {
     Run(Box<commands::run::Args>),
     /// Print what `kustomize build DIR` prints
     Kustomize(commands::kustomize::Args),
+    /// Print what `helm template NAME CHART` prints
+    Template(Box<commands::template::Args>),
     /// Release a held prune
     Approve(commands::approve::Args),
     /// Print the custom resource definitions
@@ -39,6 +41,7 @@ fn main() -> ExitCode {
         Command::Sandbox(args) => block_on(commands::sandbox::run(args)),
         Command::Run(args) => block_on(commands::run::run(*args)),
         Command::Kustomize(args) => commands::kustomize::run(args),
+        Command::Template(args) => commands::template::run(*args),
         Command::Approve(args) => block_on(commands::approve::run(args)),
         Command::Crds => commands::crds::run(),
     };

@@ -18,6 +18,14 @@ pub fn to_yaml(value: &Json) -> String {
     text
 }
 
+/// One document as version 3 of Go's library writes it: lists are indented under their key, no
+/// line is folded, and a whole float may have an exponent.
+pub fn to_indented_yaml(value: &Json) -> String {
+    let mut text = String::new();
+    Writer { is_v3: true, ..Writer::new(&mut text, usize::MAX, usize::MAX) }.document(value);
+    text
+}
+
 /// Appends one document to `out`, unless that makes it longer than [`MAX_OUTPUT_BYTES`].
 pub fn write_yaml(out: &mut String, value: &Json) -> Result<(), Error> {
     Writer::new(out, WIDTH, MAX_OUTPUT_BYTES).document(value);
@@ -29,11 +37,12 @@ pub(crate) struct Writer<'a> {
     column: usize,
     width: usize,
     limit: usize,
+    is_v3: bool,
 }
 
 impl<'a> Writer<'a> {
     pub(crate) fn new(out: &'a mut String, width: usize, limit: usize) -> Self {
-        Self { out, column: 0, width, limit }
+        Self { out, column: 0, width, limit, is_v3: false }
     }
 
     fn document(&mut self, value: &Json) {
@@ -47,6 +56,9 @@ impl<'a> Writer<'a> {
         match value {
             Json::Null => self.put("null"),
             Json::Bool(flag) => self.put(if *flag { "true" } else { "false" }),
+            Json::Number(number) if self.is_v3 && number.is_f64() => {
+                self.put(&format_float(number.as_f64().unwrap_or_default()));
+            }
             Json::Number(number) => self.put(&format_number(number)),
             Json::String(text) => self.string(text, string_style(text), Some(indent)),
             Json::Array(items) if items.is_empty() => self.put("[]"),
@@ -85,6 +97,7 @@ impl<'a> Writer<'a> {
         self.put(":");
         match value {
             Json::Array(items) if !items.is_empty() => {
+                let indent = if self.is_v3 { indent + 2 } else { indent };
                 self.new_line(indent);
                 return self.value(value, indent);
             }

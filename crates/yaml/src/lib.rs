@@ -13,10 +13,10 @@ mod scalar;
 mod timestamp;
 mod verbatim;
 
-pub use emit::{to_yaml, write_yaml};
+pub use emit::{to_indented_yaml, to_yaml, write_yaml};
 pub use json::to_go_json;
 pub use node::{Entry, List, Map, Node, Value};
-pub use parse::parse;
+pub use parse::{parse, parse_first};
 pub use rewrite::rewrite;
 pub use scalar::{Scalar, Style, Tag, format_float};
 pub use verbatim::{Comment, comments, unfolded_text};

@@ -15,12 +15,21 @@ const MOST_REREAD_BYTES: usize = 32 << 20;
 
 /// Reads every document that is not empty. The first line of `text` is numbered `first_line`.
 pub fn parse(text: &str, dialect: Dialect, first_line: u32) -> Result<Vec<Node>, Error> {
+    read(text, dialect, first_line, usize::MAX)
+}
+
+/// Reads the first document as Kubernetes does, and never looks at what follows it.
+pub fn parse_first(text: &str, first_line: u32) -> Result<Node, Error> {
+    Ok(read(text, Dialect::Kubernetes, first_line, 1)?.pop().unwrap_or_default())
+}
+
+fn read(text: &str, dialect: Dialect, first_line: u32, most: usize) -> Result<Vec<Node>, Error> {
     let number = |line: usize| first_line.saturating_add(line.saturating_sub(1) as u32);
     let mut text = Cow::Borrowed(text);
     let mut reread = 0;
     loop {
         let mut composer = Composer::new(dialect);
-        let Some(error) = composer.read(&text, number)? else {
+        let Some(error) = composer.read(&text, most, number)? else {
             return Ok(composer
                 .finished
                 .into_iter()
@@ -65,10 +74,11 @@ impl Composer {
         Self { dialect, finished: Vec::new(), open: Vec::new(), anchors: HashMap::new(), copied: 0 }
     }
 
-    /// Reads up to the end, or up to the syntax error that it returns.
+    /// Reads `most` documents, or up to the syntax error that it returns.
     fn read(
         &mut self,
         text: &str,
+        most: usize,
         number: impl Fn(usize) -> u32,
     ) -> Result<Option<ScanError>, Error> {
         let options = granit_parser::options! {
@@ -91,6 +101,9 @@ impl Composer {
                 *value = Cow::Borrowed("");
             }
             self.take(event, number(span.start.line()))?;
+            if self.open.is_empty() && self.finished.len() == most {
+                break;
+            }
         }
         Ok(None)
     }

@@ -6,18 +6,14 @@ use super::File;
 use super::load::Budget;
 use crate::{Error, Glob};
 
-const IGNORE_FILE: &str = ".helmignore";
 /// Editors' hidden files are never templates.
 const ALWAYS_IGNORED: &str = "templates/.?*";
 
 pub(super) fn read(tree: &Tree, root: &TreePath, budget: &mut Budget) -> Result<Vec<File>, Error> {
-    let text = match tree.list(root).find(|(name, _)| *name == IGNORE_FILE) {
-        Some((_, Entry::File(file))) => String::from_utf8_lossy(file.data()),
-        _ => "".into(),
+    let ignore = match tree.list(root).find(|(name, _)| *name == Ignore::FILE) {
+        Some((_, Entry::File(file))) => Ignore::parse(file.data())?,
+        _ => Ignore::parse(b"")?,
     };
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-    let lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
-    let rules = lines.chain([ALWAYS_IGNORED]).map(Rule::parse).collect::<Result<Vec<_>, _>>()?;
     let mut files = Vec::new();
     let mut ignored_folder: Option<String> = None;
     for (path, entry) in tree.walk(root) {
@@ -25,8 +21,7 @@ pub(super) fn read(tree: &Tree, root: &TreePath, budget: &mut Budget) -> Result<
         if ignored_folder.as_ref().is_some_and(|folder| name.starts_with(folder)) {
             continue;
         }
-        let is_folder = matches!(entry, Entry::Directory);
-        if rules.iter().any(|rule| rule.ignores(name, is_folder)) {
+        if ignore.covers(name, matches!(entry, Entry::Directory)) {
             ignored_folder = Some(format!("{name}/"));
         } else if let Entry::File(file) = entry {
             budget.spend(file.data().len() as u64)?;
@@ -34,6 +29,25 @@ pub(super) fn read(tree: &Tree, root: &TreePath, budget: &mut Budget) -> Result<
         }
     }
     Ok(files)
+}
+
+/// The rules of a `.helmignore`.
+pub struct Ignore(Vec<Rule>);
+
+impl Ignore {
+    pub const FILE: &str = ".helmignore";
+
+    pub fn parse(text: &[u8]) -> Result<Self, Error> {
+        let text = String::from_utf8_lossy(text);
+        let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+        let lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
+        lines.chain([ALWAYS_IGNORED]).map(Rule::parse).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// Whether a file is left out, or a folder with all that it holds.
+    pub fn covers(&self, path: &str, is_folder: bool) -> bool {
+        self.0.iter().any(|rule| rule.ignores(path, is_folder))
+    }
 }
 
 struct Rule {
@@ -47,14 +61,14 @@ struct Rule {
 impl Rule {
     fn parse(line: &str) -> Result<Self, Error> {
         if line.contains("**") {
-            return Err(Error::in_file(IGNORE_FILE, format!("Helm has no `**`, as in {line:?}")));
+            return Err(Error::in_file(Ignore::FILE, format!("Helm has no `**`, as in {line:?}")));
         }
         let pattern = line.strip_prefix('!').unwrap_or(line);
         let pattern = pattern.strip_suffix('/').unwrap_or(pattern);
         let glob = Glob::path(pattern.strip_prefix('/').unwrap_or(pattern));
         Ok(Self {
             glob: glob
-                .ok_or_else(|| Error::in_file(IGNORE_FILE, format!("{line:?} is malformed")))?,
+                .ok_or_else(|| Error::in_file(Ignore::FILE, format!("{line:?} is malformed")))?,
             negated: line.starts_with('!'),
             folders_only: line.ends_with('/'),
             whole_path: pattern.contains('/'),

@@ -5,12 +5,14 @@ mod folder;
 mod load;
 mod metadata;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use serde_json::{Map, Value as Json};
+use weir_template::{Template, TplCache};
 use weir_tree::{Tree, TreePath};
 
+pub use self::folder::Ignore;
 use self::load::Budget;
 pub use self::metadata::{Dependency, Lock, Maintainer, Metadata};
 use crate::Error;
@@ -55,6 +57,16 @@ struct Body {
     files: Vec<File>,
     /// Helm treats `dependencies: []` differently from no such key.
     lists_dependencies: bool,
+    compiled: Compiled,
+}
+
+/// What renders have prepared, for the next.
+#[derive(Debug, Default)]
+pub(crate) struct Compiled {
+    /// One for each of [`Chart::templates`]; nothing for a file that Helm ignores.
+    pub templates: OnceLock<Vec<Option<Template>>>,
+    pub tpl: TplCache,
+    pub schema: OnceLock<Result<jsonschema::Validator, String>>,
 }
 
 impl Chart {
@@ -128,6 +140,26 @@ impl Chart {
         };
         let crds = self.body.files.iter().filter(is_crd);
         crds.map(move |file| Crd { path: format!("{path}/{}", file.name), data: file.data.clone() })
+    }
+
+    pub(crate) fn compiled(&self) -> &Compiled {
+        &self.body.compiled
+    }
+
+    pub(crate) fn lists_dependencies(&self) -> bool {
+        self.body.lists_dependencies
+    }
+
+    /// Refuses what `helm install` does: a library, or a chart that lacks a dependency.
+    pub fn check_installable(&self) -> Result<(), Error> {
+        let is_held = |name: &str| self.subcharts.iter().any(|chart| chart.metadata.name == name);
+        let needed = self.metadata.dependencies.iter().map(|need| need.name.as_str());
+        let missing: Vec<_> = needed.filter(|name| !is_held(name)).collect();
+        match missing[..] {
+            _ if self.metadata.is_library() => Err(Error::Library),
+            [] => Ok(()),
+            _ => Err(Error::MissingDependencies(missing.join(", "))),
+        }
     }
 
     pub fn with_version(&self, version: impl Into<String>) -> Self {

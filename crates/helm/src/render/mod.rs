@@ -1,7 +1,16 @@
 //! From a chart and values to the text of its files.
 
-use serde_json::{Map, Value as Json};
+mod builtins;
+mod coalesce;
+mod dependencies;
+mod files;
+mod schema;
 
+use serde_json::{Map, Value as Json};
+use weir_template::{Limits, MapType, Numbers, Renderer, Scope, Template, Value};
+
+use self::builtins::Context;
+use self::dependencies::Part;
 use crate::{Capabilities, Chart, Crd, Error, Metadata};
 
 /// What templates see as `.Release`.
@@ -55,12 +64,126 @@ pub struct Rendered {
 }
 
 impl Chart {
-    pub fn render(&self, _request: &Request) -> Result<Rendered, Error> {
-        Err(Error::NoRenderer)
+    /// Takes a thread for as long as it runs, which [`Limits::default`] bounds.
+    pub fn render(&self, request: &Request) -> Result<Rendered, Error> {
+        Limits::default().enforce(|scope| {
+            let given = given_values(request.values, request.integers);
+            let top = Part::resolve(self, &given)?;
+            let defaults = top.stored_defaults()?;
+            let values = top.coalesced(&given)?;
+            if !request.skip_schema_validation {
+                schema::check(&top, &values)?;
+            }
+            request.capabilities.check(&self.metadata().kube_version)?;
+            let mut contexts = Vec::new();
+            builtins::Shared::new(request).gather(&top, &top.metadata.name, values, &mut contexts);
+            let mut files = run(scope, self, &contexts, request.lookup)?;
+            let own_notes = format!("{}/templates/{NOTES}", top.metadata.name);
+            let notes = files.extract_if(.., |(path, _)| path.ends_with(NOTES));
+            let notes =
+                notes.filter(|(path, _)| *path == own_notes).map(|(_, text)| text).collect();
+            let (crds, metadata) = (top.crds(&top.metadata.name), Metadata::clone(&top.metadata));
+            Ok(Rendered { files, notes, crds, metadata, values: defaults })
+        })
     }
 
     /// [`Rendered::crds`], without rendering.
-    pub fn enabled_crds(&self, _values: &Map<String, Json>) -> Result<Vec<Crd>, Error> {
-        Err(Error::NoRenderer)
+    pub fn enabled_crds(&self, values: &Map<String, Json>) -> Result<Vec<Crd>, Error> {
+        Limits::default().enforce(|_| {
+            Ok(Part::resolve(self, &given_values(values, &[]))?.crds(&self.metadata().name))
+        })
     }
+
+    /// `path` is where the chart lies in its parents, for errors.
+    fn parsed(&self, path: &str) -> Result<&[Option<Template>], Error> {
+        let cell = &self.compiled().templates;
+        if let Some(parsed) = cell.get() {
+            return Ok(parsed);
+        }
+        let parsed = self.templates().iter().map(|file| {
+            let counts = is_partial(&file.name) || !self.metadata().is_library();
+            let parse = || Template::parse(&format!("{path}/{}", file.name), file.data.clone());
+            counts.then(parse).transpose()
+        });
+        let parsed = parsed.collect::<Result<_, _>>()?;
+        Ok(cell.get_or_init(|| parsed))
+    }
+}
+
+const NOTES: &str = "NOTES.txt";
+/// What each file of each subchart counts for, since aliases can multiply them.
+const STEPS_PER_FILE: usize = 100;
+
+fn is_partial(path: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| name.starts_with('_'))
+}
+
+fn given_values(values: &Map<String, Json>, integers: &[String]) -> weir_template::Map {
+    fn to_floats(value: &mut Json) {
+        match value {
+            Json::Number(number) => *value = number.as_f64().into(),
+            Json::Array(items) => items.iter_mut().for_each(to_floats),
+            Json::Object(entries) => entries.values_mut().for_each(to_floats),
+            _ => {}
+        }
+    }
+    if integers.is_empty() {
+        return weir_template::Map::from_json(values, Numbers::Floats);
+    }
+    let (exact, mut marked) = (Json::from(values.clone()), Json::from(values.clone()));
+    to_floats(&mut marked);
+    for pointer in integers {
+        let found = exact.pointer(pointer).filter(|value| value.is_number());
+        if let Some((slot, number)) = marked.pointer_mut(pointer).zip(found) {
+            *slot = number.clone();
+        }
+    }
+    Value::from_json(&marked, Numbers::AsWritten).as_map().cloned().unwrap_or_default()
+}
+
+/// The output of every template that is not a partial, by path.
+fn run(
+    scope: &Scope,
+    top: &Chart,
+    contexts: &[Context],
+    lookup: Option<&dyn Lookup>,
+) -> Result<Vec<(String, String)>, Error> {
+    let mut templates = Vec::new();
+    for context in contexts {
+        weir_template::spend(STEPS_PER_FILE * context.chart.templates().len())?;
+        let parsed = context.chart.templates().iter().zip(context.chart.parsed(&context.path)?);
+        templates.extend(parsed.filter_map(|(file, template)| {
+            let path = format!("{}/{}", context.path, file.name);
+            Some((path.matches('/').count(), path, template.as_ref()?, context))
+        }));
+    }
+    // Helm starts with the deepest, so a parent's definitions replace its subcharts'. The order
+    // also decides which templates see the changes that another makes to the values.
+    templates.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
+    templates.reverse();
+    templates.dedup_by(|a, b| a.1 == b.1);
+    let lookup = lookup.map(|cluster| {
+        move |[api, kind, namespace, name]: [&str; 4]| cluster.lookup(api, kind, namespace, name)
+    });
+    let mut renderer =
+        Renderer::new(scope, &top.compiled().tpl, lookup.as_ref().map(|ask| ask as _));
+    templates.iter().for_each(|(_, path, template, _)| renderer.add(path, template));
+    let mut files = Vec::new();
+    for (_, path, _, context) in templates.iter().filter(|entry| !is_partial(&entry.1)) {
+        let base = format!("{}/templates", context.path);
+        let own = weir_template::Map::from_iter([
+            ("Name", path.as_str().into()),
+            ("BasePath", base.into()),
+        ]);
+        context.dot.insert("Template", own.typed(MapType::Values));
+        let output = renderer.render(path, context.dot.clone().typed(MapType::Values).into())?;
+        let text = match String::from_utf8(output) {
+            Ok(text) => text,
+            Err(error) if path.ends_with(NOTES) => String::from_utf8_lossy(error.as_bytes()).into(),
+            Err(error) => return Err(Error::in_file(&format!("{path}, as rendered"), error)),
+        };
+        files.push((path.clone(), text));
+    }
+    files.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(files)
 }

@@ -5,3 +5,4 @@ pub mod crds;
 pub mod kustomize;
 pub mod run;
 pub mod sandbox;
+pub mod template;

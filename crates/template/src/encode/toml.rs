@@ -1,0 +1,179 @@
+//! Reads TOML, and writes it in the layout that Helm's `toToml` has.
+
+use bstr::{ByteSlice, ByteVec};
+use toml::de::{DeTable, DeValue};
+
+use super::json::short_escape;
+use crate::budget::{self, descend};
+use crate::time::Time;
+use crate::{Map, Result, Text, Value};
+
+pub(crate) fn read(text: &str) -> Result<Value> {
+    let table = DeTable::parse(text).map_err(|error| format!("toml: {}", error.message()))?;
+    value(&DeValue::Table(table.into_inner()), 0)
+}
+
+fn value(toml: &DeValue, depth: usize) -> Result<Value> {
+    let depth = descend(depth)?;
+    let too_large = "toml: a number is out of range";
+    Ok(match toml {
+        DeValue::String(text) => Value::from(&**text),
+        DeValue::Integer(whole) => {
+            Value::int64(i64::from_str_radix(whole.as_str(), whole.radix()).or(Err(too_large))?)
+        }
+        DeValue::Float(float) => Value::Float(float.as_str().parse().or(Err(too_large))?),
+        DeValue::Boolean(flag) => Value::Bool(*flag),
+        DeValue::Datetime(time) => {
+            let text = time.to_string();
+            let layouts =
+                ["2006-01-02T15:04:05Z07:00", "2006-01-02T15:04:05", "2006-01-02", "15:04:05"];
+            let time = layouts.iter().find_map(|layout| Time::parse(layout, &text));
+            time.map_or(text.into(), Value::object)
+        }
+        DeValue::Array(items) => {
+            items.iter().map(|item| value(item.get_ref(), depth)).collect::<Result<_>>()?
+        }
+        DeValue::Table(table) => {
+            let entries =
+                table.iter().map(|(k, v)| Ok((&**k.get_ref(), value(v.get_ref(), depth)?)));
+            entries.collect::<Result<Map>>()?.into()
+        }
+    })
+}
+
+pub(crate) fn write(value: &Value) -> Result<Value> {
+    let mut writer = Writer { out: Vec::new(), path: Vec::new() };
+    match value {
+        Value::Map(map) => writer.table(map)?,
+        list if tables(list).is_some() => Err("toml: top-level values must be Go maps or structs")?,
+        other => writer.inline(other, 0)?,
+    }
+    Ok(writer.out.into())
+}
+
+/// The items of a list that holds maps and nothing else.
+fn tables(value: &Value) -> Option<Vec<&Map>> {
+    let Value::List(list) = value else { return None };
+    list.iter().map(Value::as_map).collect::<Option<_>>().filter(|_| !list.is_empty())
+}
+
+/// The entries that are not nil: first plain values, then those that get a heading.
+fn ordered(map: &Map) -> Result<Vec<(Text, Value)>> {
+    budget::spend(map.len())?;
+    let mut entries = map.snapshot();
+    entries.retain(|(_, value)| !matches!(value.stand_in().as_ref().unwrap_or(value), Value::Nil));
+    entries.sort_by_cached_key(|(_, value)| value.as_map().is_some() || tables(value).is_some());
+    Ok(entries)
+}
+
+struct Writer {
+    out: Vec<u8>,
+    /// The keys of the table that is being written.
+    path: Vec<Text>,
+}
+
+impl Writer {
+    fn table(&mut self, map: &Map) -> Result<()> {
+        descend(self.path.len())?;
+        for (key, value) in ordered(map)? {
+            self.path.push(key.clone());
+            if let Value::Map(inner) = &value {
+                self.section("[", inner, "]\n")?;
+            } else if let Some(items) = tables(&value) {
+                items.into_iter().try_for_each(|item| self.section("[[", item, "]]\n"))?;
+            } else {
+                self.indent();
+                self.pair(&key, &value, self.path.len())?;
+                self.out.push(b'\n');
+            }
+            self.path.pop();
+        }
+        Ok(())
+    }
+
+    fn section(&mut self, open: &str, map: &Map, close: &str) -> Result<()> {
+        if !self.out.is_empty() && (self.path.len() == 1 || open == "[[") {
+            self.out.push(b'\n');
+        }
+        self.indent();
+        for (index, key) in self.path.clone().iter().enumerate() {
+            self.out.push_str(if index == 0 { open } else { "." });
+            self.key(key)?;
+        }
+        self.out.push_str(close);
+        self.table(map)
+    }
+
+    fn indent(&mut self) {
+        self.out.resize(self.out.len() + 2 * (self.path.len() - 1), b' ');
+    }
+
+    fn key(&mut self, key: &[u8]) -> Result<()> {
+        let is_bare = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
+        if key.is_empty() || !key.iter().all(is_bare) {
+            return self.string(key);
+        }
+        self.out.push_str(key);
+        budget::room(self.out.len())
+    }
+
+    fn pair(&mut self, key: &[u8], value: &Value, depth: usize) -> Result<()> {
+        self.key(key)?;
+        self.out.push_str(" = ");
+        self.inline(value, depth)
+    }
+
+    fn string(&mut self, text: &[u8]) -> Result<()> {
+        self.out.push(b'"');
+        for character in text.chars() {
+            budget::room(self.out.len())?;
+            match short_escape(character) {
+                Some(escape) => self.out.push_str(escape),
+                None if character.is_ascii_control() => {
+                    self.out.push_str(format!("\\u{:04x}", u32::from(character)));
+                }
+                None => self.out.push_char(character),
+            }
+        }
+        self.out.push(b'"');
+        Ok(())
+    }
+
+    fn inline(&mut self, value: &Value, depth: usize) -> Result<()> {
+        let depth = descend(depth)?;
+        match value {
+            Value::Nil => return Err("toml: cannot encode array with nil element".into()),
+            Value::Text(text) => self.string(text)?,
+            Value::Float(number) if number.is_finite() => {
+                let text = weir_yaml::format_float(*number);
+                self.out.push_str(if text.contains(['.', 'e']) { text } else { text + ".0" });
+            }
+            Value::Float(number) => self.out.push_str(number.to_string().to_lowercase()),
+            Value::List(list) => {
+                self.out.push(b'[');
+                for (index, item) in list.iter().enumerate() {
+                    self.out.push_str(if index > 0 { ", " } else { "" });
+                    self.inline(item, depth)?;
+                }
+                self.out.push(b']');
+            }
+            Value::Map(map) => {
+                self.out.push(b'{');
+                for (index, (key, item)) in ordered(map)?.iter().enumerate() {
+                    self.out.push_str(if index > 0 { ", " } else { "" });
+                    self.pair(key, item, depth)?;
+                }
+                self.out.push(b'}');
+            }
+            Value::Bool(_) | Value::Int(..) => self.out.push_str(&*value.to_text()?),
+            other => {
+                let text = other.stand_in().as_ref().unwrap_or(other).to_text()?;
+                match other.as_object::<Time>() {
+                    Some(_) => self.out.push_str(&*text),
+                    None => self.string(&text)?,
+                }
+            }
+        }
+        budget::room(self.out.len())
+    }
+}

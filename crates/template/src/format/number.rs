@@ -1,0 +1,132 @@
+//! Numbers as Go prints and reads them.
+
+use super::verbs::pad;
+use super::{Spec, quote};
+
+/// No float has a digit other than zero past this place.
+const MAX_PRECISION: usize = 1_100;
+
+pub(super) fn integer(out: &mut Vec<u8>, number: i64, spec: Spec) {
+    let character = || {
+        let character = u32::try_from(number).ok().and_then(char::from_u32);
+        character.unwrap_or(char::REPLACEMENT_CHARACTER).to_string()
+    };
+    let size = number.unsigned_abs();
+    let (prefix, digits) = match spec.verb {
+        'c' => return pad(out, character().as_bytes(), spec),
+        'q' => {
+            let quoted = quote(character().as_bytes(), '\'', spec.plus);
+            return pad(out, &quoted.unwrap_or_default(), spec);
+        }
+        'U' => {
+            let shown = if spec.sharp { format!(" '{}'", character()) } else { String::new() };
+            let text = format!("U+{number:04X}{shown}");
+            return pad(out, text.as_bytes(), Spec { zero: false, ..spec });
+        }
+        'b' => ("0b", format!("{size:b}")),
+        'o' => (if size == 0 { "" } else { "0" }, format!("{size:o}")),
+        'O' => ("0o", format!("{size:o}")),
+        'x' => ("0x", format!("{size:x}")),
+        'X' => ("0X", format!("{size:X}")),
+        _ => ("", size.to_string()),
+    };
+    let sign = sign(number < 0, spec);
+    let least = match spec.precision {
+        Some(0) if number == 0 => return pad(out, b"", Spec { zero: false, ..spec }),
+        Some(precision) => precision,
+        None if spec.zero && !spec.minus => spec.width.saturating_sub(sign.len()),
+        None => 0,
+    };
+    let zeros = "0".repeat(least.saturating_sub(digits.len()));
+    let has_prefix = spec.verb == 'O' || (spec.sharp && (spec.verb != 'o' || zeros.is_empty()));
+    let text = [sign, if has_prefix { prefix } else { "" }, &zeros, &digits].concat();
+    pad(out, text.as_bytes(), Spec { zero: false, ..spec });
+}
+
+fn sign(is_negative: bool, spec: Spec) -> &'static str {
+    match spec {
+        _ if is_negative => "-",
+        Spec { plus: true, verb, .. } if verb != 'v' => "+",
+        Spec { space: true, .. } => " ",
+        _ => "",
+    }
+}
+
+pub(super) fn float(out: &mut Vec<u8>, number: f64, spec: Spec) {
+    let spaces = Spec { zero: false, ..spec };
+    let sign = sign(number.is_sign_negative() && !number.is_nan(), spec);
+    let precision = spec.precision.map(|precision| precision.min(MAX_PRECISION));
+    let size = number.abs();
+    let mut digits = match (spec.verb, precision) {
+        _ if number.is_nan() => return pad(out, format!("{sign}NaN").as_bytes(), spaces),
+        _ if number.is_infinite() => {
+            let sign = if sign.is_empty() { "+" } else { sign };
+            return pad(out, format!("{sign}Inf").as_bytes(), spaces);
+        }
+        ('f' | 'F', _) => format!("{size:.*}", precision.unwrap_or(6)),
+        ('e' | 'E', _) => {
+            let (mantissa, exponent) = scientific(size, precision.unwrap_or(6));
+            format!("{mantissa}e{exponent:+03}")
+        }
+        (_, Some(precision)) => significant(size, precision.max(1)),
+        (_, None) => weir_yaml::format_float(size),
+    };
+    if spec.verb.is_uppercase() {
+        digits.make_ascii_uppercase();
+    }
+    let least = if spec.zero && !spec.minus { spec.width } else { 0 };
+    let zeros = "0".repeat(least.saturating_sub(sign.len() + digits.len()));
+    pad(out, [sign, &zeros, &digits].concat().as_bytes(), spaces);
+}
+
+fn scientific(size: f64, decimals: usize) -> (String, i32) {
+    let text = format!("{size:.decimals$e}");
+    let (mantissa, exponent) = text.split_once('e').unwrap_or_default();
+    (mantissa.to_owned(), exponent.parse().unwrap_or_default())
+}
+
+/// `%g` with a precision.
+fn significant(size: f64, digits: usize) -> String {
+    let trimmed = |text: &str| match text.contains('.') {
+        true => text.trim_end_matches('0').trim_end_matches('.').to_owned(),
+        false => text.to_owned(),
+    };
+    match scientific(size, digits - 1) {
+        (_, exponent) if (-4..digits as i32).contains(&exponent) => {
+            trimmed(&format!("{size:.*}", (digits as i32 - 1 - exponent) as usize))
+        }
+        (mantissa, exponent) => format!("{}e{exponent:+03}", trimmed(&mantissa)),
+    }
+}
+
+/// An integer in Go's syntax, where `010` is eight.
+pub(crate) fn parse_int(text: &str) -> Option<i64> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let (radix, digits) = match unsigned.get(..2) {
+        Some("0x" | "0X") => (16, &unsigned[2..]),
+        Some("0o" | "0O") => (8, &unsigned[2..]),
+        Some("0b" | "0B") => (2, &unsigned[2..]),
+        Some(_) if unsigned.starts_with('0') => (8, unsigned),
+        _ => (10, unsigned),
+    };
+    if unsigned.split('_').any(str::is_empty) || digits.contains(['+', '-']) {
+        return None;
+    }
+    let sign = &text[..text.len() - unsigned.len()];
+    i64::from_str_radix(&format!("{sign}{}", digits.replace('_', "")), radix).ok()
+}
+
+/// A number too large for a float is no number, though `inf` is one.
+pub(crate) fn parse_float(text: &str) -> Option<f64> {
+    let is_spelled = !text.contains(|c: char| c.is_ascii_digit());
+    let number = text.parse().ok().or_else(|| parse_hex_float(&text.to_ascii_lowercase()));
+    number.filter(|number: &f64| number.is_finite() || is_spelled)
+}
+
+/// Such as `0x1.8p30`.
+fn parse_hex_float(text: &str) -> Option<f64> {
+    let (mantissa, exponent) = text.split_once('p').filter(|_| text.contains("0x"))?;
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let exponent = f64::from(exponent.parse::<i32>().ok()?) - 4.0 * fraction.len() as f64;
+    Some(parse_int(&format!("{whole}{fraction}"))? as f64 * exponent.exp2())
+}

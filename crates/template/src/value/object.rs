@@ -1,0 +1,53 @@
+//! Values that have fields or methods, such as times and `.Files`.
+
+use std::any::Any;
+
+use super::Value;
+use crate::Result;
+
+/// A Go struct, or a named list or map that has methods.
+pub trait Object: Any {
+    /// As Go spells it, with a `*` for a pointer.
+    fn type_name(&self) -> &'static str;
+
+    /// Calls a method. Nothing if there is none of that name.
+    fn call(&self, _method: &str, _args: &[Value]) -> Result<Option<Value>> {
+        Ok(None)
+    }
+
+    /// The public fields, in the order of their declaration.
+    fn fields(&self) -> &[(&'static str, Value)] {
+        &[]
+    }
+
+    /// The list or map that this is.
+    fn contents(&self) -> Option<Value> {
+        None
+    }
+
+    /// How it prints, if not as its fields or contents.
+    fn text(&self) -> Option<String> {
+        None
+    }
+
+    /// What stands for it in JSON and YAML, if not its fields or contents.
+    fn encoded(&self) -> Option<Value> {
+        None
+    }
+}
+
+/// A struct with no methods.
+pub struct Record {
+    pub type_name: &'static str,
+    pub fields: Vec<(&'static str, Value)>,
+}
+
+impl Object for Record {
+    fn type_name(&self) -> &'static str {
+        self.type_name
+    }
+
+    fn fields(&self) -> &[(&'static str, Value)] {
+        &self.fields
+    }
+}
