@@ -45,6 +45,7 @@ impl Artifact {
 
 /// The status of a kind that publishes an artifact.
 pub trait SourceStatus: Status {
+    fn artifact(&self) -> Option<&Artifact>;
     fn artifact_mut(&mut self) -> &mut Option<Artifact>;
 
     /// The address of the newest artifact, for the kinds that have one.
@@ -126,6 +127,10 @@ macro_rules! source_status {
         }
 
         impl crate::source::SourceStatus for $status {
+            fn artifact(&self) -> Option<&crate::source::Artifact> {
+                self.artifact.as_ref()
+            }
+
             fn artifact_mut(&mut self) -> &mut Option<crate::source::Artifact> {
                 &mut self.artifact
             }

@@ -1,6 +1,7 @@
 //! Artifacts: stored on disk, served over HTTP as Flux serves them, and read back as trees.
 //! Reading one in process is a cache hit on that HTTP interface.
 
+mod draft;
 mod load;
 mod serve;
 mod storage;
@@ -15,7 +16,8 @@ use weir_fetch::Fetcher;
 use weir_reconcile::{Hub, Recent};
 use weir_tree::{Limits, Tree};
 
-pub use storage::Content;
+pub use draft::Draft;
+pub use storage::{Content, Latest};
 
 /// A tree stays in memory this long: enough for every consumer of a new revision to read it.
 const TREE_KEPT: Duration = Duration::from_secs(5);

@@ -10,7 +10,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use tokio_util::io::ReaderStream;
 
-use crate::storage::{LATEST, beside};
+use crate::draft::DRAFTS;
+use crate::storage::{Latest, beside};
 use crate::{Artifacts, blocking};
 
 impl Artifacts {
@@ -22,12 +23,12 @@ impl Artifacts {
 async fn download(State(artifacts): State<Arc<Artifacts>>, Path(path): Path<String>) -> Response {
     let opened = async {
         let mut file = artifacts.file(&path).ok()?;
-        if file.ends_with(LATEST) {
+        (!file.starts_with(artifacts.file(DRAFTS).ok()?)).then_some(())?;
+        if [Latest::Archive, Latest::Index].iter().any(|latest| file.ends_with(latest.name())) {
             let files = blocking(move || Ok(beside(&file)?)).await.ok()?;
-            file = files
-                .into_iter()
-                .map(|(_, path)| path)
-                .find(|path| path.extension() == Some("gz".as_ref()))?;
+            // A file that is still being written has no extension.
+            file =
+                files.into_iter().map(|(_, path)| path).find(|path| path.extension().is_some())?;
         }
         let file = tokio::fs::File::open(file).await.ok()?;
         let metadata = file.metadata().await.ok().filter(std::fs::Metadata::is_file)?;

@@ -12,10 +12,23 @@ use weir_api::source::Artifact;
 use weir_tree::{Tree, TreePath};
 
 use crate::load::digest_of;
-use crate::{Artifacts, Error, Settings, blocking};
+use crate::{Artifacts, Draft, Error, Settings, blocking};
 
 /// The name under which the newest of a source's artifacts is served.
-pub(crate) const LATEST: &str = "latest.tar.gz";
+#[derive(Clone, Copy)]
+pub enum Latest {
+    Archive,
+    Index,
+}
+
+impl Latest {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Archive => "latest.tar.gz",
+            Self::Index => "index.yaml",
+        }
+    }
+}
 
 /// What an artifact is made of.
 #[derive(Clone)]
@@ -23,21 +36,20 @@ pub enum Content {
     Files(Arc<Tree>),
     /// An archive that is stored as it is.
     Packed(Bytes),
+    /// A file that is copied.
+    Draft(Draft),
 }
 
 impl Artifacts {
-    /// Writes `<kind>/<namespace>/<name>/<the revision's hex>.tar.gz`.
+    /// Writes `<kind>/<namespace>/<name>/<file>`.
     pub async fn store(
         &self,
         source: &ObjectId,
+        file: &str,
         revision: &str,
         content: Content,
     ) -> Result<Artifact, Error> {
-        let path = format!(
-            "{}/{}.tar.gz",
-            folder_of(source),
-            revision.rsplit(':').next().unwrap_or_default()
-        );
+        let path = format!("{}/{file}", folder_of(source));
         let (file, written) = (self.file(&path)?, content.clone());
         let (digest, size) = blocking(move || Ok(write(&file, &written)?)).await?;
         let url = self.url(&path);
@@ -57,8 +69,8 @@ impl Artifacts {
         })
     }
 
-    pub fn latest_url(&self, source: &ObjectId) -> String {
-        self.url(&format!("{}/{LATEST}", folder_of(source)))
+    pub fn latest_url(&self, source: &ObjectId, latest: Latest) -> String {
+        self.url(&format!("{}/{}", folder_of(source), latest.name()))
     }
 
     /// Whether the artifact's file is here and whole.
@@ -69,6 +81,14 @@ impl Artifacts {
             .unwrap_or(false)
     }
 
+    /// The artifact's file, for one that is too large to hold in memory.
+    pub async fn local_file(&self, artifact: &Artifact) -> Result<PathBuf, Error> {
+        match self.holds(artifact).await {
+            true => Ok(self.file(&artifact.path)?),
+            false => Err(Error::NotStored(artifact.revision.clone())),
+        }
+    }
+
     /// Removes the files beside this artifact that are neither among the newest nor still fresh.
     pub async fn collect(&self, current: &Artifact) -> Result<(), Error> {
         let (current, settings) = (self.file(&current.path)?, self.settings.clone());
@@ -76,7 +96,11 @@ impl Artifacts {
     }
 
     pub async fn remove_all(&self, source: &ObjectId) -> Result<(), Error> {
-        match tokio::fs::remove_dir_all(self.file(&folder_of(source))?).await {
+        self.remove_folder(&folder_of(source)).await
+    }
+
+    pub(crate) async fn remove_folder(&self, path: &str) -> Result<(), Error> {
+        match tokio::fs::remove_dir_all(self.file(path)?).await {
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
             _ => Ok(()),
         }
@@ -101,6 +125,7 @@ fn write(file: &Path, content: &Content) -> io::Result<(String, u64)> {
     match content {
         Content::Files(tree) => weir_fetch::archive::pack(tree, &mut output)?,
         Content::Packed(archive) => output.write_all(archive)?,
+        Content::Draft(draft) => drop(io::copy(&mut fs::File::open(draft.path())?, &mut output)?),
     }
     output.flush()?;
     drop(output);

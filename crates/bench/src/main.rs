@@ -4,6 +4,7 @@
 mod bulk;
 mod engine;
 mod fleet;
+mod index;
 mod observer;
 mod report;
 mod scenarios;
@@ -50,6 +51,7 @@ struct Settings {
 enum Group {
     Repository,
     Bulk,
+    Index,
 }
 
 fn positive() -> RangedU64ValueParser<usize> {
@@ -66,17 +68,23 @@ async fn main() -> Result<()> {
     });
     let engines: Vec<Engine> = weir.into_iter().chain(flux).collect();
     let Settings { apps, rounds, interval, bulk, only, .. } = settings;
-    if only != Some(Group::Bulk) {
+    let runs = |group| only.is_none_or(|only| only == group);
+    if runs(Group::Repository) {
         let title =
             format!("One repository of {apps} apps, {rounds} rounds, an interval of {interval} s");
         measure(&title, &engines, async |engine| scenarios::run(engine, &settings).await).await?;
     }
-    if only != Some(Group::Repository) {
+    if runs(Group::Bulk) {
         let pushed = bulk::Apps::push(bulk)?;
         measure(&format!("{bulk} apps in bulk"), &engines, async |engine| {
             pushed.run(engine, &settings).await
         })
         .await?;
+    }
+    if runs(Group::Index) {
+        let (large, title) =
+            (index::LargeIndex::publish()?, format!("A Helm index of {} MiB", index::MEBIBYTES));
+        measure(&title, &engines, async |engine| large.run(engine, &settings).await).await?;
     }
     Ok(())
 }

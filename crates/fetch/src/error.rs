@@ -24,6 +24,8 @@ pub enum Error {
     Unreachable { server: String, cause: String },
     #[error("no answer within the timeout of {0:?}")]
     Timeout(Duration),
+    #[error("the download is larger than {0} bytes")]
+    TooLarge(u64),
     #[error(transparent)]
     Tree(#[from] weir_tree::Error),
     #[error("{0}")]

@@ -174,20 +174,41 @@ impl Access<'_> {
     }
 }
 
-/// The whole body, unless it is longer than the limit.
-pub async fn read_body(mut reply: Response, max_bytes: u64) -> Result<Bytes, Error> {
-    let check = |size: u64| match size > max_bytes {
-        true => Err(Error::Failed(format!("the download is larger than {max_bytes} bytes"))),
-        false => Ok(()),
-    };
-    check(reply.content_length().unwrap_or_default())?;
-    let broken = |e: reqwest::Error| Error::during("finish the download", &e.without_url());
-    let mut body = Vec::new();
-    while let Some(chunk) = reply.chunk().await.map_err(broken)? {
-        check((body.len() + chunk.len()) as u64)?;
-        body.extend_from_slice(&chunk);
+/// A reply's body, which fails once it is known to be longer than a limit.
+pub struct Body {
+    reply: Response,
+    size: u64,
+    max_bytes: u64,
+}
+
+impl Body {
+    pub fn new(reply: Response, max_bytes: u64) -> Result<Self, Error> {
+        if reply.content_length().is_some_and(|length| length > max_bytes) {
+            return Err(Error::TooLarge(max_bytes));
+        }
+        Ok(Self { reply, size: 0, max_bytes })
     }
-    Ok(body.into())
+
+    pub async fn next(&mut self) -> Result<Option<Bytes>, Error> {
+        let broken = |e: reqwest::Error| Error::during("finish the download", &e.without_url());
+        let chunk = self.reply.chunk().await.map_err(broken)?;
+        self.size += chunk.as_ref().map_or(0, Bytes::len) as u64;
+        if self.size > self.max_bytes { Err(Error::TooLarge(self.max_bytes)) } else { Ok(chunk) }
+    }
+
+    /// How much has been read.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+}
+
+/// The whole body, unless it is longer than the limit.
+pub async fn read_body(reply: Response, max_bytes: u64) -> Result<Bytes, Error> {
+    let (mut body, mut whole) = (Body::new(reply, max_bytes)?, Vec::new());
+    while let Some(chunk) = body.next().await? {
+        whole.extend_from_slice(&chunk);
+    }
+    Ok(whole.into())
 }
 
 struct GuardedResolver;

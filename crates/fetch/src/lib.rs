@@ -1,4 +1,4 @@
-//! Fetches Git repositories, OCI artifacts and archives into file trees, in memory and within limits.
+//! Fetches Git repositories, OCI artifacts, charts and archives, in memory and within limits.
 //! It starts no program, writes no file and knows nothing of Kubernetes.
 
 pub mod archive;
@@ -6,6 +6,7 @@ pub mod bucket;
 mod error;
 mod fetcher;
 pub mod git;
+pub mod helm;
 mod http;
 pub mod ignore;
 mod network;

@@ -199,6 +199,9 @@ impl<R: Reconciler> Controller<R> {
     /// Gives no success where there is nothing to report: the object is suspended, or released.
     async fn act(&self, task: &mut Task<R>) -> Result<Option<Success>, Halt> {
         let Task { pass, memory, .. } = task;
+        if pass.object.spec.is_static() {
+            return Box::pin(self.make_static(pass, memory)).await.map(|()| None);
+        }
         let metadata = &pass.object.metadata;
         match (metadata.is_terminating(), has_finalizer(metadata)) {
             (true, false) => return Ok(None),
@@ -213,6 +216,24 @@ impl<R: Reconciler> Controller<R> {
             return Ok(None);
         }
         self.reconciler.reconcile(pass, memory).await.map(Some)
+    }
+
+    /// Also clears the `observedGeneration` of -1 that a new object gets, which reads as unhealthy.
+    async fn make_static(
+        &self,
+        pass: &mut Pass<R::Spec>,
+        memory: &mut R::Memory,
+    ) -> Result<(), Halt> {
+        pass.status = Default::default();
+        if !pass.is_written() {
+            pass.write_status(pass.client.clone()).await?;
+        }
+        if has_finalizer(&pass.object.metadata) {
+            self.reconciler.finalize(pass, memory).await?;
+            *memory = Default::default();
+            self.set_finalizer(pass, false).await?;
+        }
+        Ok(())
     }
 
     async fn set_finalizer(&self, pass: &Pass<R::Spec>, present: bool) -> Result<(), Halt> {

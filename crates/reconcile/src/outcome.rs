@@ -47,6 +47,17 @@ impl Halt {
         )
     }
 
+    /// The same kind of halt, under another reason.
+    pub fn with_reason(mut self, other: &'static str) -> Self {
+        if let Self::Blocked { reason, .. }
+        | Self::Retry { reason, .. }
+        | Self::Stalled { reason, .. } = &mut self
+        {
+            *reason = other;
+        }
+        self
+    }
+
     /// The reason and the message of the `Ready` condition.
     pub fn explain(&self) -> (&'static str, &str) {
         match self {

@@ -3,6 +3,7 @@
 
 mod authority;
 mod background;
+mod charts;
 mod control_plane;
 mod git;
 mod programs;
@@ -14,6 +15,7 @@ mod vendors;
 use std::io;
 
 pub use authority::{Authority, Identity};
+pub use charts::{ChartOptions, ChartRepository};
 pub use control_plane::{AuditedRequest, ControlPlane, Options, User};
 pub use git::{GitOptions, GitServer, Repository};
 pub use programs::{Program, suite};

@@ -2,6 +2,8 @@
 
 mod bucket;
 mod git;
+mod helm;
+mod jobs;
 mod keys;
 mod oci;
 mod publish;
@@ -15,6 +17,7 @@ use weir_cluster::Permits;
 use weir_fetch::Fetcher;
 use weir_reconcile::{Runtime, Shard};
 
+pub use helm::HelmLimits;
 pub use stand_in::StandIn;
 
 /// The lease that Flux's source-controller holds.
@@ -26,6 +29,7 @@ pub struct Options {
     /// How many fetches may run at once.
     pub concurrent: usize,
     pub stand_in: Option<StandIn>,
+    pub helm_limits: HelmLimits,
 }
 
 /// Starts the controllers, and returns once they know every source.
@@ -35,10 +39,14 @@ pub async fn start(
     fetcher: Arc<Fetcher>,
     options: Options,
 ) {
-    let fetches = Permits::new(options.concurrent);
-    let shared =
-        Arc::new(publish::Shared { runtime, artifacts, fetcher, fetches, shard: options.shard });
+    if let Err(error) = artifacts.clear_drafts().await {
+        tracing::warn!(%error, "cannot remove unfinished downloads");
+    }
+    let (fetches, shard, turns) =
+        (Permits::new(options.concurrent), options.shard, Default::default());
+    let shared = Arc::new(publish::Shared { runtime, artifacts, fetcher, fetches, turns, shard });
     oci::start(&shared).await;
-    git::start(&shared, options.stand_in).await;
-    bucket::start(&shared).await;
+    let git = git::start(&shared, options.stand_in).await;
+    let buckets = bucket::start(&shared).await;
+    helm::start(&shared, git, buckets, options.helm_limits).await;
 }

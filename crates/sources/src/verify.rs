@@ -79,11 +79,8 @@ pub(crate) async fn keys<'a, S: Spec>(
     field: &str,
     reference: &'a Option<LocalReference>,
 ) -> Result<Option<Keys<'a>>, Halt> {
-    let mut read = Keys::read(pass, field, reference).await;
-    if let Err(Halt::Blocked { reason, .. } | Halt::Retry { reason, .. }) = &mut read {
-        *reason = FAILED;
-    }
-    read.map_err(|halt| refuse(pass, halt))
+    let read = Keys::read(pass, field, reference).await;
+    read.map_err(|halt| refuse(pass, halt.with_reason(FAILED)))
 }
 
 /// For keys or a policy that cannot be used until they are edited.

@@ -58,4 +58,8 @@ impl<'a> Client<'a> {
     pub fn fetcher(&self) -> &'a Fetcher {
         self.fetcher
     }
+
+    pub fn repository(&self) -> &'a Repository {
+        &self.remote.repository
+    }
 }

@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use sha2::{Digest, Sha256};
+use weir_api::Object;
 use weir_api::bucket::BucketSpec;
 use weir_artifacts::Content;
 use weir_fetch::bucket::{Bucket, Listed};
 use weir_fetch::ignore::KeyFilter;
 use weir_fetch::{Error, within};
-use weir_reconcile::Halt;
+use weir_reconcile::{Halt, Store};
 use weir_tree::{Entry, File, Tree, TreeBuilder, TreePath};
 
 use crate::publish::{self, Fetch, Fetched, Shared};
@@ -38,8 +39,8 @@ struct Memory {
     fetched: Index,
 }
 
-pub(crate) async fn start(shared: &Arc<Shared>) {
-    shared.run(|_| Controller(shared.clone())).await;
+pub(crate) async fn start(shared: &Arc<Shared>) -> Arc<Store<Object<BucketSpec>>> {
+    shared.run(|_| Controller(shared.clone())).await
 }
 
 impl Fetch for Controller {
@@ -76,6 +77,7 @@ impl Fetch for Controller {
             format!("with {} fetched files from '{}' bucket", index.len(), spec.bucket_name);
         memory.fetched = index;
         Ok(Some(Fetched {
+            file: None,
             revision,
             content: Content::Files(Arc::new(tree)),
             metadata: BTreeMap::new(),

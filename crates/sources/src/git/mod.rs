@@ -46,7 +46,10 @@ enum Head {
     Folder(Arc<Tree>),
 }
 
-pub(crate) async fn start(shared: &Arc<Shared>, stand_in: Option<StandIn>) {
+pub(crate) async fn start(
+    shared: &Arc<Shared>,
+    stand_in: Option<StandIn>,
+) -> Arc<Store<GitRepository>> {
     let hub = &shared.runtime.hub;
     if let Some(stand_in) = stand_in.clone() {
         tokio::spawn(stand_in.announce_edits(hub.clone()));
@@ -60,7 +63,7 @@ pub(crate) async fn start(shared: &Arc<Shared>, stand_in: Option<StandIn>) {
             stand_in,
         }
     };
-    shared.run(controller).await;
+    shared.run(controller).await
 }
 
 impl Fetch for Controller {
@@ -99,7 +102,7 @@ impl Fetch for Controller {
         };
         let summary = format!("for commit '{}'", checkout.summary);
         let content = Content::Files(self.assemble(pass, checkout, &memory.included).await?);
-        Ok(Some(Fetched { revision, content, metadata: Default::default(), summary }))
+        Ok(Some(Fetched { file: None, revision, content, metadata: Default::default(), summary }))
     }
 
     fn observe(&self, pass: &mut Pass, memory: &mut Memory) {

@@ -1,17 +1,16 @@
 //! The OCIRepository controller.
 
 mod reference;
-mod remote;
-mod verify;
+pub(crate) mod remote;
+pub(crate) mod verify;
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Weak};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use weir_api::oci::{LayerOperation, OciRepositorySpec};
 use weir_artifacts::Content;
-use weir_cluster::Permits;
+
 use weir_fetch::oci::{Digest, Remote};
 use weir_fetch::{archive, ignore};
 use weir_reconcile::{Halt, Recent};
@@ -23,16 +22,12 @@ type Pass = weir_reconcile::Pass<OciRepositorySpec>;
 
 /// Objects that ask for the same artifact within this time share one download.
 const PULL_KEPT: Duration = Duration::from_secs(5);
-/// How many objects may talk to one registry at once. Each needs a connection and its buffers.
-const PER_REGISTRY: usize = 16;
 const LAYER_FAILED: &str = "OCIArtifactLayerOperationFailed";
 
 struct Controller {
     shared: Arc<Shared>,
     /// The remote, which holds the credentials, is part of the key.
     pulls: Recent<Arc<(Remote, Digest, Recipe)>, Arc<Pulled>>,
-    /// By host, so that a dead registry holds up no other.
-    turns: Mutex<HashMap<String, Weak<Permits>>>,
 }
 
 #[derive(Default)]
@@ -55,8 +50,7 @@ struct Pulled {
 }
 
 pub(crate) async fn start(shared: &Arc<Shared>) {
-    let (pulls, turns) = (Recent::new(PULL_KEPT), Mutex::default());
-    shared.run(|_| Controller { shared: shared.clone(), pulls, turns }).await;
+    shared.run(|_| Controller { shared: shared.clone(), pulls: Recent::new(PULL_KEPT) }).await;
 }
 
 impl Fetch for Controller {
@@ -66,7 +60,7 @@ impl Fetch for Controller {
     async fn fetch(&self, pass: &mut Pass, memory: &mut Memory) -> Result<Option<Fetched>, Halt> {
         // Each step is boxed, so that the many passes that wait for their turn stay small.
         let remote = Box::pin(remote::of(&self.shared.fetcher, pass, &mut memory.account)).await?;
-        let turns = self.turns(remote.repository.host());
+        let turns = self.shared.turns(remote.repository.host());
         let _turn = turns.acquire(pass.namespace()).await;
         Box::pin(self.refresh(pass, &mut memory.verified, remote)).await
     }
@@ -78,16 +72,6 @@ impl Fetch for Controller {
 }
 
 impl Controller {
-    fn turns(&self, host: &str) -> Arc<Permits> {
-        let mut turns = self.turns.lock();
-        turns.get(host).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let permits = Arc::new(Permits::new(PER_REGISTRY));
-            turns.retain(|_, permits| permits.strong_count() > 0);
-            turns.insert(host.to_owned(), Arc::downgrade(&permits));
-            permits
-        })
-    }
-
     async fn refresh(
         &self,
         pass: &mut Pass,
@@ -101,12 +85,7 @@ impl Controller {
         // From here on the artifact is known by its digest alone, whatever its tag comes to mean.
         if let Some(wanted) = &spec.verify {
             let found = (revision.as_str(), &digest);
-            let subject = verify::Subject::new(pass, wanted, &remote.repository, found).await?;
-            let outcome = match passed.recall(pass, &subject) {
-                Some(verdict) => Ok(verdict),
-                None => Box::pin(subject.check(registry)).await,
-            };
-            passed.settle(pass, subject, outcome)?;
+            passed.check_in_registry(pass, wanted, registry, found).await?;
         } else {
             passed.clear(pass);
         }
@@ -131,7 +110,7 @@ impl Controller {
             summary.extend(origin.map(|origin| format!(", origin {part} '{origin}'")));
         }
         let (content, metadata) = (pulled.content.clone(), pulled.annotations.clone());
-        Ok(Some(Fetched { revision, content, metadata, summary }))
+        Ok(Some(Fetched { file: None, revision, content, metadata, summary }))
     }
 
     async fn pull(

@@ -1,7 +1,7 @@
 //! From an OCIRepository, its Secrets and its ServiceAccount to a remote.
 
-use weir_api::LocalReference;
 use weir_api::source::Provider;
+use weir_api::{LocalReference, Spec};
 use weir_cluster::Resource;
 use weir_fetch::Fetcher;
 use weir_fetch::oci::{Logins, Remote, Repository};
@@ -40,32 +40,43 @@ pub(super) async fn of(
         add_pull_secret(&mut remote.logins, secret.name, &secret.entries)?;
     }
     let account_name = spec.service_account_name.as_deref().filter(|name| !name.is_empty());
-    match (cloud_of(spec.provider), account_name) {
-        (None, None) => {}
-        (None, Some(name)) => add_account(pass, name, account, &mut remote.logins).await?,
-        // As in Flux, a pull secret takes the place of the provider.
-        (Some(_), _) if spec.secret_ref.is_some() => {}
-        (Some(provider), name) => {
-            let (identity, host) =
-                (pass.identity(name, Purpose::Source).await?, remote.repository.host());
-            let cloud = keys::cloud(fetcher, pass, remote.proxy.as_ref())?;
-            let login = cloud.registry_login(provider, &identity, host).await?;
-            remote.logins.add_password(host, &login.username, login.password.expose().into());
+    match (spec.provider, account_name) {
+        (Provider::Generic, Some(name)) => {
+            add_account(pass, name, account, &mut remote.logins).await?
         }
+        // As in Flux, a pull secret takes the place of the provider.
+        _ if spec.secret_ref.is_some() => {}
+        (provider, name) => add_cloud_login(fetcher, pass, provider, name, &mut remote).await?,
     }
     Ok(remote)
 }
 
-fn cloud_of(provider: Provider) -> Option<weir_cloud::Provider> {
-    match provider {
-        Provider::Generic => None,
-        Provider::Aws => Some(weir_cloud::Provider::Aws),
-        Provider::Azure => Some(weir_cloud::Provider::Azure),
-        Provider::Gcp => Some(weir_cloud::Provider::Gcp),
-    }
+pub(crate) async fn add_cloud_login<S: Spec>(
+    fetcher: &Fetcher,
+    pass: &mut weir_reconcile::Pass<S>,
+    provider: Provider,
+    account: Option<&str>,
+    remote: &mut Remote,
+) -> Result<(), Halt> {
+    let provider = match provider {
+        Provider::Generic => return Ok(()),
+        Provider::Aws => weir_cloud::Provider::Aws,
+        Provider::Azure => weir_cloud::Provider::Azure,
+        Provider::Gcp => weir_cloud::Provider::Gcp,
+    };
+    let (identity, host) =
+        (pass.identity(account, Purpose::Source).await?, remote.repository.host());
+    let cloud = keys::cloud(fetcher, pass, remote.proxy.as_ref())?;
+    let login = cloud.registry_login(provider, &identity, host).await?;
+    remote.logins.add_password(host, &login.username, login.password.expose().into());
+    Ok(())
 }
 
-fn add_pull_secret(logins: &mut Logins, name: &str, entries: &Entries) -> Result<(), Halt> {
+pub(crate) fn add_pull_secret(
+    logins: &mut Logins,
+    name: &str,
+    entries: &Entries,
+) -> Result<(), Halt> {
     let failure = |why: String| Halt::retry(FAILED, format!("the pull secret {name}: {why}"));
     let config = entries.get(".dockerconfigjson").or(entries.get(".dockercfg"));
     let config = config.ok_or_else(|| failure("it lacks the key .dockerconfigjson".into()))?;

@@ -14,7 +14,7 @@ use weir_signature::Error;
 use weir_signature::cosign::{self, Identity, Keyless, Signature, Signers};
 use weir_signature::notation::{self, Outcome, Services, Trust};
 
-use crate::verify::{self, FAILED, Verdict, unusable};
+use crate::verify::{self, FAILED, Passed, Verdict, unusable};
 
 const KEYS: &str = "spec.verify.secretRef";
 const ROOT: &str = "spec.verify.trustedRootSecretRef";
@@ -42,8 +42,26 @@ struct Search<'a> {
     reasons: Vec<String>,
 }
 
+impl Passed<Subject> {
+    /// `found` is a revision, for messages, and the digest that must be signed.
+    pub async fn check_in_registry<S: Spec>(
+        &mut self,
+        pass: &mut Pass<S>,
+        wanted: &OciVerification,
+        registry: Client<'_>,
+        found: (&str, &Digest),
+    ) -> Result<(), Halt> {
+        let subject = Subject::new(pass, wanted, registry.repository(), found).await?;
+        let outcome = match self.recall(pass, &subject) {
+            Some(verdict) => Ok(verdict),
+            None => Box::pin(subject.check(registry)).await,
+        };
+        self.settle(pass, subject, outcome)
+    }
+}
+
 impl Subject {
-    pub async fn new<S: Spec>(
+    async fn new<S: Spec>(
         pass: &mut Pass<S>,
         wanted: &OciVerification,
         repository: &Repository,
@@ -61,7 +79,7 @@ impl Subject {
         })
     }
 
-    pub async fn check(&self, registry: Client<'_>) -> Result<Verdict, Halt> {
+    async fn check(&self, registry: Client<'_>) -> Result<Verdict, Halt> {
         let mut search = Search { registry, reasons: Vec::new() };
         let keyless_fields = [
             (IDENTITIES, !self.wanted.match_oidc_identity.is_empty()),

@@ -4,6 +4,7 @@
 mod access;
 mod applying;
 mod buckets;
+mod charts;
 mod command_line;
 mod drift;
 mod key_services;

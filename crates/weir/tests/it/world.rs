@@ -305,9 +305,8 @@ impl World {
         let (namespace, name) = rest.split_once('/').unwrap_or((&self.ns, rest));
         let api_version = match kind {
             "Kustomization" => "kustomize.toolkit.fluxcd.io/v1",
-            "GitRepository" | "OCIRepository" | "Bucket" | "ExternalArtifact" => {
-                "source.toolkit.fluxcd.io/v1"
-            }
+            "GitRepository" | "OCIRepository" | "Bucket" | "ExternalArtifact"
+            | "HelmRepository" | "HelmChart" => "source.toolkit.fluxcd.io/v1",
             "Deployment" => "apps/v1",
             "Job" => "batch/v1",
             "Lease" => "coordination.k8s.io/v1",

@@ -83,6 +83,12 @@ pub struct Args {
     /// The most files that a source may hold
     #[arg(long, default_value_t = Limits::default().files, help_heading = "Artifacts")]
     pub max_source_files: u64,
+    /// The most bytes that a Helm repository's index may have
+    #[arg(long, default_value_t = 256 << 20, help_heading = "Artifacts")]
+    pub helm_index_max_size: u64,
+    /// The most bytes that a chart's download may have
+    #[arg(long, default_value_t = 10 << 20, help_heading = "Artifacts")]
+    pub helm_chart_max_size: u64,
 
     /// The ServiceAccount that a Kustomization acts as if it names none; with the gate
     /// ObjectLevelWorkloadIdentity, also the cloud identity of sources

@@ -12,6 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use weir_api::Spec;
 use weir_api::bucket::BucketSpec;
 use weir_api::git::GitRepositorySpec;
+use weir_api::helm_source::{HelmChartSpec, HelmRepositorySpec};
 use weir_api::kustomization::KustomizationSpec;
 use weir_api::oci::OciRepositorySpec;
 use weir_artifacts::Artifacts;
@@ -124,6 +125,8 @@ pub async fn start(Config { args, cloud, folder, skip }: Config) -> anyhow::Resu
         (Role::Source, GitRepositorySpec::KIND),
         (Role::Source, OciRepositorySpec::KIND),
         (Role::Source, BucketSpec::KIND),
+        (Role::Source, HelmRepositorySpec::KIND),
+        (Role::Source, HelmChartSpec::KIND),
         (Role::Kustomize, KustomizationSpec::KIND),
     ];
     for (_, kind) in kinds.iter().filter(|(role, _)| has(*role)) {
@@ -150,6 +153,10 @@ pub async fn start(Config { args, cloud, folder, skip }: Config) -> anyhow::Resu
             shard: shard.clone(),
             concurrent: args.concurrent,
             stand_in: folder,
+            helm_limits: weir_sources::HelmLimits {
+                index: args.helm_index_max_size,
+                chart: args.helm_chart_max_size,
+            },
         };
         weir_sources::start(runtime.clone(), artifacts.clone(), fetcher.clone(), options).await;
     }

@@ -16,9 +16,17 @@ fn run(program: Program, line: &str) {
 }
 
 /// Makes a key pair, and gives the public key.
-fn generate(name: &str) -> String {
+pub fn generate(name: &str) -> String {
     run(Program::Cosign, &format!("generate-key-pair --output-key-prefix {name}"));
     std::fs::read_to_string(REGISTRY.scratch().path().join(format!("{name}.pub"))).unwrap()
+}
+
+pub fn sign(key: &str, artifact: &str, bundles: bool) {
+    let offline = "--use-signing-config=false --tlog-upload=false";
+    run(
+        Program::Cosign,
+        &format!("sign -y --key {key}.key {offline} --new-bundle-format={bundles} {artifact}"),
+    );
 }
 
 async fn keys_decide_what_is_applied(bundles: bool) {
@@ -26,15 +34,7 @@ async fn keys_decide_what_is_applied(bundles: bool) {
     let name = format!("{}/{}", REGISTRY.host(), world.ns);
     let (ours, theirs) = (world.fill("NS-ours"), world.fill("NS-theirs"));
     let (our_key, their_key) = (generate(&ours), generate(&theirs));
-    let sign = |key: &str, digest: &str| {
-        let offline = "--use-signing-config=false --tlog-upload=false";
-        run(
-            Program::Cosign,
-            &format!(
-                "sign -y --key {key}.key {offline} --new-bundle-format={bundles} {name}@{digest}"
-            ),
-        );
-    };
+    let sign = |key: &str, digest: &str| sign(key, &format!("{name}@{digest}"), bundles);
     let first = push(&world, "latest", "signed");
     let (url, good) = (REGISTRY.url(&world.ns), format!("latest@{first}"));
     secret(&world, "keys", json!({"ours.pub": our_key})).await;

@@ -1,7 +1,7 @@
 //! `spec.verify`: only what is signed by those trusted is published.
 
 mod authority;
-mod cosign;
+pub mod cosign;
 mod git;
 mod notation;
 mod sigstore;
