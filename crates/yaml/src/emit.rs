@@ -60,6 +60,10 @@ impl<'a> Writer<'a> {
                 self.put(&format_float(number.as_f64().unwrap_or_default()));
             }
             Json::Number(number) => self.put(&format_number(number)),
+            // Version 3 allows tabs in a block.
+            Json::String(text) if self.is_v3 && text.contains('\n') => {
+                self.string(text, string_style(&text.replace('\t', "t")), Some(indent));
+            }
             Json::String(text) => self.string(text, string_style(text), Some(indent)),
             Json::Array(items) if items.is_empty() => self.put("[]"),
             Json::Object(object) if object.is_empty() => self.put("{}"),
@@ -136,7 +140,8 @@ impl<'a> Writer<'a> {
                 Some(_) => self.put(" "),
                 None => {}
             }
-            if word.is_ascii() { self.put(word) } else { self.lines(word, indent) }
+            let has_break = !word.is_ascii() && word.contains(is_break);
+            if has_break { self.lines(word, indent) } else { self.put(word) }
         }
     }
 

@@ -17,12 +17,20 @@ pub(super) fn read(archive: &[u8], budget: &mut Budget) -> Result<Vec<File>, Err
     let allowed = budget.left() + 1;
     let mut stream = MultiGzDecoder::new(archive).take(allowed);
     let files = entries(&mut stream, allowed);
+    // The checksum comes after the files. What follows it may be padding, which has no header.
+    let rest = io::copy(&mut stream, &mut io::sink());
     budget.spend(allowed - stream.limit())?;
-    files
+    match rest {
+        Err(error) if stream.get_ref().header().is_some() => Err(broken(error)),
+        _ => files,
+    }
+}
+
+fn broken(error: io::Error) -> Error {
+    Error::Archive(error.to_string().escape_debug().to_string())
 }
 
 fn entries(stream: impl Read, allowed: u64) -> Result<Vec<File>, Error> {
-    let broken = |error: io::Error| Error::Archive(error.to_string().escape_debug().to_string());
     let mut files = Vec::new();
     for entry in tar::Archive::new(stream).entries().map_err(broken)? {
         let mut entry = entry.map_err(broken)?;

@@ -59,7 +59,8 @@ fn table(values: &Map, key: &str) -> Option<Map> {
     values.get(key).map_or_else(|| Some(Map::default()), |found| found.as_map().cloned())
 }
 
-/// Adds to `values` what only `defaults` has, at every depth.
+/// Adds to `values` what only `defaults` has, at every depth. As in Helm, nulls that are kept are
+/// written into `defaults` too, which shows where an import shares its map.
 pub(super) fn fill(values: &Map, defaults: &Map, nulls: Nulls, depth: usize) -> Result<(), Error> {
     for (key, default) in defaults.snapshot() {
         let depth = descend(depth)?;
@@ -69,6 +70,10 @@ pub(super) fn fill(values: &Map, defaults: &Map, nulls: Nulls, depth: usize) -> 
             (Some(Value::Map(own)), Value::Map(default)) => fill(&own, &default, nulls, depth)?,
             _ => {}
         }
+    }
+    if nulls == Nulls::Keep {
+        let kept = values.snapshot().into_iter().filter(|(_, value)| value.is_nil());
+        kept.for_each(|(key, null)| defaults.insert(key, null));
     }
     Ok(())
 }

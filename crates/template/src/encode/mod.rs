@@ -43,7 +43,7 @@ impl Value {
 
     /// Whole floats become integers, as they do when Go writes JSON and reads it again.
     pub fn to_json(&self) -> Result<Json> {
-        TreeWriter { bytes: 0, keeps_floats: false }.tree(self, 0)
+        TreeWriter { bytes: 0, is_direct: false }.tree(self, 0)
     }
 
     /// What is written in place of this, if it has no form of its own in JSON.
@@ -64,7 +64,7 @@ pub fn to_yaml(value: &Value) -> Result<String> {
 }
 
 pub(crate) fn to_pretty_yaml(value: &Value) -> Result<String> {
-    let tree = TreeWriter { bytes: 0, keeps_floats: true }.tree(value, 0)?;
+    let tree = TreeWriter { bytes: 0, is_direct: true }.tree(value, 0)?;
     Ok(unterminated(weir_yaml::to_indented_yaml(&tree)))
 }
 
@@ -76,7 +76,8 @@ fn unterminated(mut text: String) -> String {
 struct TreeWriter {
     /// Of the tree and of the YAML that it could become. A value may hold one list many times.
     bytes: usize,
-    keeps_floats: bool,
+    /// For `toYamlPretty`, which does not go through JSON: floats stay floats, and nil lists lists.
+    is_direct: bool,
 }
 
 impl TreeWriter {
@@ -100,12 +101,13 @@ impl TreeWriter {
         let inner = descend(depth)?;
         self.bytes += 2 * size_of::<Json>() + 2 * depth;
         budget::room(self.bytes)?;
-        match value.stand_in().as_ref().unwrap_or(value) {
+        let stand_in = value.stand_in().filter(|other| !(self.is_direct && other.is_nil()));
+        match stand_in.as_ref().unwrap_or(value) {
             Value::Nil => Ok(Json::Null),
             Value::Bool(flag) => Ok((*flag).into()),
             Value::Int(number, _) => Ok((*number).into()),
             Value::Float(number) => {
-                let is_whole = !self.keeps_floats && number.fract() == 0.0 && number.abs() < 9e15;
+                let is_whole = !self.is_direct && number.fract() == 0.0 && number.abs() < 9e15;
                 let float = || Number::from_f64(*number).ok_or(NOT_FINITE);
                 Ok(if is_whole { (*number as i64).into() } else { float()?.into() })
             }

@@ -17,6 +17,8 @@ const MAX_WIDTH: usize = 1_000_000;
 struct Spec {
     verb: char,
     plus: bool,
+    /// `%+v`, which names the fields of a struct and gives no number a sign.
+    names_fields: bool,
     minus: bool,
     sharp: bool,
     space: bool,
@@ -107,6 +109,7 @@ impl Printer<'_> {
             return Ok(());
         };
         (self.rest, spec.verb) = (&self.rest[length..], verb);
+        (spec.plus, spec.names_fields) = (plus && verb != 'v', plus && verb == 'v');
         match self.args.get(self.next) {
             _ if verb == '%' => self.out.push(b'%'),
             _ if self.is_lost => self.out.extend(format!("%!{verb}(BADINDEX)").bytes()),

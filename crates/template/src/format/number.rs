@@ -46,7 +46,7 @@ pub(super) fn integer(out: &mut Vec<u8>, number: i64, spec: Spec) {
 fn sign(is_negative: bool, spec: Spec) -> &'static str {
     match spec {
         _ if is_negative => "-",
-        Spec { plus: true, verb, .. } if verb != 'v' => "+",
+        Spec { plus: true, .. } => "+",
         Spec { space: true, .. } => " ",
         _ => "",
     }
@@ -68,6 +68,11 @@ pub(super) fn float(out: &mut Vec<u8>, number: f64, spec: Spec) {
             let (mantissa, exponent) = scientific(size, precision.unwrap_or(6));
             format!("{mantissa}e{exponent:+03}")
         }
+        ('b', _) => {
+            let (mantissa, exponent) = binary(size);
+            format!("{mantissa}p{exponent:+}")
+        }
+        ('x' | 'X', _) => hexadecimal(size, precision),
         (_, Some(precision)) => significant(size, precision.max(1)),
         (_, None) => weir_yaml::format_float(size),
     };
@@ -77,6 +82,23 @@ pub(super) fn float(out: &mut Vec<u8>, number: f64, spec: Spec) {
     let least = if spec.zero && !spec.minus { spec.width } else { 0 };
     let zeros = "0".repeat(least.saturating_sub(sign.len() + digits.len()));
     pad(out, [sign, &zeros, &digits].concat().as_bytes(), spaces);
+}
+
+/// The whole number and the power of two whose product this is.
+fn binary(size: f64) -> (u64, i32) {
+    let (fraction, biased) = (size.to_bits() & ((1 << 52) - 1), (size.to_bits() >> 52) as i32);
+    (fraction | (u64::from(biased > 0) << 52), biased.max(1) - 1075)
+}
+
+fn hexadecimal(size: f64, precision: Option<usize>) -> String {
+    let (mantissa, exponent) = binary(size);
+    let exponent = mantissa.checked_ilog2().map_or(0, |top| exponent + top as i32);
+    let scale = 16_f64.powi(precision.unwrap_or(13).min(13) as i32);
+    let rounded = (size / f64::from(exponent).exp2() * scale).round_ties_even() / scale;
+    let digits = format!("{:013x}", (rounded.fract() * 16_f64.powi(13)) as u64);
+    let digits = format!(".{:0<1$}", digits.trim_end_matches('0'), precision.unwrap_or(0));
+    let (first, exponent) = (u8::from(size > 0.0), exponent + i32::from(rounded == 2.0));
+    format!("0x{first}{}p{exponent:+03}", digits.trim_end_matches('.'))
 }
 
 fn scientific(size: f64, decimals: usize) -> (String, i32) {
@@ -119,6 +141,7 @@ pub(crate) fn parse_int(text: &str) -> Option<i64> {
 /// A number too large for a float is no number, though `inf` is one.
 pub(crate) fn parse_float(text: &str) -> Option<f64> {
     let is_spelled = !text.contains(|c: char| c.is_ascii_digit());
+    let text = Some(text.replace('_', "")).filter(|_| !text.split('_').any(str::is_empty))?;
     let number = text.parse().ok().or_else(|| parse_hex_float(&text.to_ascii_lowercase()));
     number.filter(|number: &f64| number.is_finite() || is_spelled)
 }

@@ -21,7 +21,7 @@ pub(super) fn write(out: &mut Vec<u8>, value: &Value, spec: Spec, depth: usize) 
         (Value::Int(whole, _), 'v' | 'd' | 'b' | 'o' | 'O' | 'x' | 'X' | 'c' | 'q' | 'U') => {
             number::integer(out, *whole, spec);
         }
-        (Value::Float(float), 'v' | 'e' | 'E' | 'f' | 'F' | 'g' | 'G') => {
+        (Value::Float(float), 'v' | 'e' | 'E' | 'f' | 'F' | 'g' | 'G' | 'b' | 'x' | 'X') => {
             number::float(out, *float, spec);
         }
         (Value::Text(bytes), 'v')
@@ -99,7 +99,7 @@ fn text(out: &mut Vec<u8>, text: &[u8], spec: Spec) -> Result<()> {
     match (spec.verb, spec.sharp) {
         ('q', true) if text.chars().all(is_raw) => pad(out, &[b"`", text, b"`"].concat(), spec),
         ('q', _) | ('v', true) => {
-            pad(out, &quote(text, '"', spec.plus && spec.verb == 'q')?, spec);
+            pad(out, &quote(text, '"', spec.plus)?, spec);
         }
         _ => pad(out, text, spec),
     }
@@ -150,7 +150,7 @@ fn record(out: &mut Vec<u8>, object: &dyn Object, spec: Spec, depth: usize) -> R
     out.extend(open.bytes());
     for (index, (name, field)) in object.fields().iter().enumerate() {
         out.extend(if index > 0 { between } else { "" }.bytes());
-        if spec.verb == 'v' && (spec.plus || spec.sharp) {
+        if spec.names_fields || (spec.verb == 'v' && spec.sharp) {
             out.extend(name.bytes().chain([b':']));
         }
         write(out, field, spec, depth)?;

@@ -80,9 +80,7 @@ impl Parser<'_> {
         };
         let text = rest[..1 + rest.windows(2).take_while(continues).count()].to_str_lossy();
         self.at += text.len();
-        let float = || {
-            parse_float(&text.replace('_', "")).filter(|_| text.contains(['.', 'e', 'E', 'p', 'P']))
-        };
+        let float = || parse_float(&text).filter(|_| text.contains(['.', 'e', 'E', 'p', 'P']));
         let form = parse_int(&text).map(Form::Int).or_else(|| float().map(Form::Float));
         form.ok_or_else(|| syntax(format!("{text} is not a number that fits in 64 bits")))
     }

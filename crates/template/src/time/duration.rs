@@ -60,11 +60,11 @@ pub(crate) fn round(nanoseconds: i128, unit: i64) -> i128 {
 
 pub(crate) fn duration_method(own: i64, method: &str, args: &[Value]) -> Result<Option<Value>> {
     let unit = || Args::check(args, &[Param::Integer]).map(|args| args.int(0).max(1));
-    let seconds = own as f64 / SECOND as f64;
+    let count = |unit: i64| Value::Float((own / unit) as f64 + (own % unit) as f64 / unit as f64);
     Ok(Some(match method {
-        "Hours" => (seconds / 3600.0).into(),
-        "Minutes" => (seconds / 60.0).into(),
-        "Seconds" => seconds.into(),
+        "Hours" => count(3600 * SECOND),
+        "Minutes" => count(60 * SECOND),
+        "Seconds" => count(SECOND),
         "Milliseconds" => Value::int64(own / 1_000_000),
         "Microseconds" => Value::int64(own / 1_000),
         "Nanoseconds" => Value::int64(own),

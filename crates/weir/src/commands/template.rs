@@ -1,6 +1,7 @@
 //! `weir template`.
 
 mod chart;
+mod registry;
 mod values;
 
 use anyhow::{Context, Result, bail, ensure};

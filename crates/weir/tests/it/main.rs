@@ -17,6 +17,7 @@ mod sandbox;
 mod secrets;
 mod signatures;
 mod sources;
+mod template;
 mod tenants;
 mod waiting;
 mod world;

@@ -8,17 +8,28 @@ use anyhow::{Context, Result, ensure};
 use weir_helm::{Chart, Ignore, MAX_CHART_BYTES};
 use weir_tree::{File, Limits, TreeBuilder, TreePath};
 
+use super::registry;
+
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
     /// A folder, a .tgz, or oci://HOST/PATH with an optional :TAG or @DIGEST
     chart: String,
+    /// The version or range to pull from a registry [default: the highest release]
+    #[arg(long, value_name = "RANGE")]
+    version: Option<String>,
+    /// Allow a registry that does not speak TLS
+    #[arg(long)]
+    plain_http: bool,
 }
 
 impl Args {
     pub fn load(&self) -> Result<Chart> {
         let path = Path::new(&self.chart);
-        let chart = if path.is_dir() {
+        let chart = if let Some(reference) = self.chart.strip_prefix("oci://") {
+            let pulled = registry::pull(reference, self.version.as_deref(), self.plain_http);
+            return Ok(Chart::from_archive(&pulled.context("cannot pull the chart")?)?);
+        } else if path.is_dir() {
             from_folder(path)
         } else {
             read(path, MAX_CHART_BYTES).and_then(|archive| Ok(Chart::from_archive(&archive)?))
