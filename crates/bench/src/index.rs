@@ -1,4 +1,4 @@
-//! A Helm repository whose index is as large as Flux accepts, and one chart out of it.
+//! A Helm repository whose index is as large as Flux accepts.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -6,7 +6,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
+use weir_cluster::Client;
 use weir_sandbox::{ChartOptions, ChartRepository};
 
 use crate::Settings;
@@ -17,7 +18,7 @@ use crate::scenarios::Bench;
 
 pub const MEBIBYTES: usize = 50;
 const VERSIONS_OF_EACH: usize = 300;
-const PATIENCE: Duration = Duration::from_secs(300);
+const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct LargeIndex(ChartRepository);
 
@@ -31,34 +32,32 @@ impl LargeIndex {
 
     pub async fn run(&self, engine: &Engine, settings: &Settings) -> Result<Results> {
         let mut bench = Bench::start(engine, settings, &[]).await?;
-        let source = json!({"kind": "HelmRepository", "name": "large"});
-        for (scenario, kind, spec) in [
-            ("Read the index", "HelmRepository", json!({"url": self.0.url(), "interval": "60m"})),
-            (
-                "Pull one chart",
-                "HelmChart",
-                json!({"chart": "web", "sourceRef": source, "interval": "60m"}),
-            ),
-        ] {
-            let resource = bench.client.resolve(SOURCE_API, kind).await?;
-            let (start, deadline) = (bench.mark()?, Instant::now() + PATIENCE);
-            let object = fleet::object(SOURCE_API, kind, "large", json!({"spec": spec}));
-            fleet::create(&bench.client, vec![object]).await?;
-            loop {
-                let status = &bench
-                    .client
-                    .get(&resource, NAMESPACE, "large")
-                    .await?
-                    .unwrap_or_default()["status"];
-                if status["artifact"].is_object() {
-                    break;
-                }
-                ensure!(Instant::now() < deadline, "the {kind} got no artifact: {status}");
-                tokio::time::sleep(Duration::from_millis(20)).await;
-            }
-            bench.finish(scenario, &start, &[]).await?;
+        let start = bench.mark()?;
+        publish(&bench.client, "HelmRepository", json!({"url": self.0.url(), "interval": "60m"}))
+            .await?;
+        bench.finish("Fetch and read the index", &start, &[]).await?;
+        // Flux stores the index as JSON, which is past its own limit when a chart asks for it.
+        if matches!(engine, Engine::Weir { .. }) {
+            let source = json!({"kind": "HelmRepository", "name": "large"});
+            let spec = json!({"chart": "web", "sourceRef": source, "interval": "60m"});
+            publish(&bench.client, "HelmChart", spec).await?;
         }
         Ok(bench.end())
+    }
+}
+
+/// Makes a source, and waits for its artifact.
+async fn publish(client: &Client, kind: &str, spec: Value) -> Result<()> {
+    let (resource, deadline) = (client.resolve(SOURCE_API, kind).await?, Instant::now() + PATIENCE);
+    fleet::create(client, vec![fleet::object(SOURCE_API, kind, "large", json!({"spec": spec}))])
+        .await?;
+    loop {
+        let found = client.get(&resource, NAMESPACE, "large").await?.unwrap_or_default();
+        if found["status"]["artifact"].is_object() {
+            return Ok(());
+        }
+        ensure!(Instant::now() < deadline, "the {kind} got no artifact: {}", found["status"]);
+        tokio::time::sleep(Duration::from_millis(20)).await;
     }
 }
 

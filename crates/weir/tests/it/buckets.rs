@@ -68,7 +68,7 @@ impl Minio {
     }
 }
 
-async fn apply_bucket(world: &World, more: Value) {
+pub async fn apply_bucket(world: &World, more: Value) {
     let mut spec = json!({"bucketName": "fleet", "interval": "1h"});
     spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     let metadata = json!({"name": "fleet", "namespace": world.ns});

@@ -1,7 +1,10 @@
-//! Charts among the files of a GitRepository, and their dependencies.
+//! Charts among the files of a GitRepository or Bucket, and their dependencies.
+
+use weir_sandbox::Scripted;
 
 use super::registry::push;
 use super::*;
+use crate::buckets::apply_bucket;
 use crate::oci::{REGISTRY, assert_fails, ready_at};
 
 fn from_git(path: &str, mut more: Value) -> Value {
@@ -139,4 +142,34 @@ async fn missing_dependencies_come_from_files_indexes_and_registries() {
         assert_fails(&world.request(CHART).await, "DependencyBuildError", &[cause]);
     }
     assert_eq!(ready_at(&locked), world.get(CHART).await["status"]["artifact"]["revision"]);
+}
+
+#[tokio::test]
+async fn a_chart_in_a_bucket_takes_the_buckets_digest_into_its_version() {
+    let azure = Scripted::start(|asked| match &*asked.path {
+        "/acct/fleet/Chart.yaml" => (200, json!("{name: web, version: 1.0.0}")),
+        _ => (
+            200,
+            json!(
+                "<EnumerationResults><Blobs><Blob><Name>Chart.yaml</Name><Properties><Etag>1</Etag><Content-Length>27</Content-Length></Properties></Blob></Blobs><NextMarker/></EnumerationResults>"
+            ),
+        ),
+    });
+    let (world, azure) = (World::new().await, azure.unwrap());
+    let source = json!({"kind": "Bucket", "name": "fleet"});
+    apply_chart(
+        &world,
+        "app",
+        json!({"chart": ".", "sourceRef": source, "reconcileStrategy": "Revision"}),
+    )
+    .await;
+    world.secret("key", json!({"sasKey": "sig=a"})).await;
+    let endpoint = format!("{}/acct", azure.url());
+    apply_bucket(
+        &world,
+        json!({"provider": "azure", "endpoint": endpoint, "secretRef": {"name": "key"}}),
+    )
+    .await;
+    let bucket = world.request("Bucket/fleet").await;
+    reaches(&world, "app", &format!("1.0.0+{}", &ready_at(&bucket)["sha256:".len()..][..12])).await;
 }
