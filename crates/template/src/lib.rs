@@ -17,7 +17,7 @@ mod value;
 pub use budget::{Limits, MAX_DEPTH, Scope, descend, spend};
 pub use encode::{Numbers, to_yaml};
 pub use error::{Cause, Error, Place};
-pub use functions::{Args, Param, function_names};
+pub use functions::{Args, Param, function_names, respell_pattern};
 pub use run::{Lookup, Renderer, TplCache};
 pub use semver::Semver;
 pub use syntax::Template;

@@ -2,14 +2,20 @@
 
 use std::error::Error as StdError;
 
-use jsonschema::{Draft, PatternOptions, Retrieve, Uri, Validator};
-use serde_json::Value as Json;
-use weir_template::{Map, Value};
+use jsonschema::{
+    Draft, Keyword, PatternOptions, PatternSyntax, Retrieve, Uri, ValidationError, Validator,
+};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde_json::{Value as Json, json};
+use weir_template::{Map, Value, respell_pattern};
 
 use super::dependencies::Part;
 use crate::{Chart, Error, File};
 
 const MOST_SHOWN: usize = 20;
+/// Go takes these in an address as they are, as in `#/$defs/map[string]string`.
+const UNESCAPED: &AsciiSet =
+    &CONTROLS.add(b' ').add(b'[').add(b']').add(b'{').add(b'}').add(b'<').add(b'>').add(b'|');
 
 pub(super) fn check(top: &Part, values: &Map) -> Result<(), Error> {
     fn has_schema(part: &Part) -> bool {
@@ -44,15 +50,37 @@ fn gather(part: &Part, values: &Json, path: &str, faults: &mut Vec<String>) -> R
 
 fn compile(chart: &Chart, text: &[u8]) -> Result<Validator, String> {
     let schema = read(text).map_err(|error| error.to_string())?;
-    // Helm takes these two keywords for notes in every draft.
-    let options = jsonschema::options()
-        .with_draft(Draft::Draft202012.detect(&schema))
+    let draft = Draft::Draft202012.detect(&schema);
+    // The validator's own check of formats would hold the schema's patterns to JavaScript's syntax.
+    // The two keywords about content are only notes to Helm, in every draft.
+    let mut options = jsonschema::options()
+        .with_draft(draft)
+        .should_validate_formats(false)
         .without_content_media_type_support("application/json")
         .without_content_encoding_support("base64")
         .with_base_uri("file:///values.schema.json")
         .with_retriever(OwnFiles(chart.files().to_vec()))
-        .with_pattern_options(PatternOptions::regex());
+        .with_pattern_options(PatternOptions::regex().syntax(PatternSyntax::Engine));
+    if matches!(draft, Draft::Draft4 | Draft::Draft6 | Draft::Draft7) {
+        options = options.with_keyword("format", |_, name, _| {
+            let asserting = jsonschema::options().should_validate_formats(true);
+            Ok(Box::new(Format(asserting.build(&json!({ "format": name }))?)))
+        });
+    }
     options.build(&schema).map_err(|error| format!("at {}: {error}", error.instance_path()))
+}
+
+/// In the older drafts Helm checks every format that it knows, those of later drafts included.
+struct Format(Validator);
+
+impl<'i> Keyword<'i> for Format {
+    fn validate(&self, value: &'i Json) -> Result<(), ValidationError<'i>> {
+        self.0.validate(value).map_err(|fault| ValidationError::custom(fault.masked().to_string()))
+    }
+
+    fn is_valid(&self, value: &'i Json) -> bool {
+        self.0.is_valid(value)
+    }
 }
 
 fn read(text: &[u8]) -> serde_json::Result<Json> {
@@ -64,7 +92,33 @@ fn read(text: &[u8]) -> serde_json::Result<Json> {
     {
         fields.remove("$schema");
     }
+    respell(&mut schema, false);
     Ok(schema)
+}
+
+/// Rewrites the patterns and addresses that Go reads for the validator. The keys of a mapping
+/// such as `properties` are names, not keywords.
+fn respell(schema: &mut Json, has_names: bool) {
+    let fields = match schema {
+        Json::Object(fields) => fields,
+        Json::Array(items) => return items.iter_mut().for_each(|item| respell(item, false)),
+        _ => return,
+    };
+    for (key, value) in fields {
+        match (if has_names { "" } else { key.as_str() }, value) {
+            ("const" | "enum" | "default" | "examples", _) => {}
+            ("pattern", Json::String(text)) => *text = respell_pattern(text),
+            ("$ref" | "$id", Json::String(text)) => {
+                *text = utf8_percent_encode(text, UNESCAPED).to_string();
+            }
+            ("patternProperties", Json::Object(rules)) => {
+                rules.values_mut().for_each(|rule| respell(rule, false));
+                let old = std::mem::take(rules).into_iter();
+                rules.extend(old.map(|(pattern, rule)| (respell_pattern(&pattern), rule)));
+            }
+            (key, inner) => respell(inner, matches!(key, "properties" | "definitions" | "$defs")),
+        }
+    }
 }
 
 /// Answers `$ref` from the chart, and never from a disk or a network.

@@ -23,6 +23,7 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use foldhash::HashMap;
 
+pub use self::patterns::respell_pattern;
 use crate::value::IntType;
 use crate::{List, Map, MapType, Result, Value, budget};
 

@@ -50,7 +50,7 @@ fn compile(args: Args) -> Result<Arc<Regex>> {
         return Err(format!("the pattern is longer than {MAX_PATTERN_BYTES} bytes").into());
     }
     budget::spend(STEPS_TO_COMPILE + 64 * pattern.len())?;
-    let mut builder = RegexBuilder::new(&respell(&args.str(0)));
+    let mut builder = RegexBuilder::new(&respell_pattern(&args.str(0)));
     let built =
         builder.octal(true).size_limit(MAX_COMPILED_BYTES).dfa_size_limit(256 << 10).build();
     let regex = Arc::new(built.map_err(|error| {
@@ -66,7 +66,7 @@ fn compile(args: Args) -> Result<Arc<Regex>> {
 }
 
 /// Go's pattern in Rust's syntax, where `\d` goes beyond ASCII and more signs have a meaning.
-fn respell(pattern: &str) -> String {
+pub fn respell_pattern(pattern: &str) -> String {
     let (mut out, mut rest) = (String::new(), pattern.chars());
     while let Some(character) = rest.next() {
         match character {
