@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::bucket::BucketSpec;
 use crate::external::{self, ExternalArtifactSpec, ExternalArtifactStatus};
 use crate::git::GitRepositorySpec;
+use crate::helm_release::HelmReleaseSpec;
 use crate::helm_source::{HelmChartSpec, HelmRepositorySpec};
 use crate::kustomization::KustomizationSpec;
 use crate::oci::OciRepositorySpec;
@@ -76,6 +77,12 @@ pub fn crds() -> Vec<Value> {
         reconciled::<KustomizationSpec>(Presentation {
             description: "A directory of a source, built with kustomize and kept applied.",
             short_names: &["ks"],
+            category: "fluxcd-appliers",
+            columns: &[AGE, READY, STATUS],
+        }),
+        reconciled::<HelmReleaseSpec>(Presentation {
+            description: "A Helm chart, kept released with its values.",
+            short_names: &["hr"],
             category: "fluxcd-appliers",
             columns: &[AGE, READY, STATUS],
         }),

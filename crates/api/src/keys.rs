@@ -3,6 +3,10 @@
 pub const FINALIZER: &str = "finalizers.fluxcd.io";
 /// Any new value asks for a pass that skips every cache.
 pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+/// Set to the same value as the request, asks for a Helm install or upgrade even if none is due.
+pub const FORCE_AT: &str = "reconcile.fluxcd.io/forceAt";
+/// Set to the same value as the request, forgets a HelmRelease's failures.
+pub const RESET_AT: &str = "reconcile.fluxcd.io/resetAt";
 /// Annotations with this prefix are copied onto an object's events.
 pub const EVENT_PREFIX: &str = "event.toolkit.fluxcd.io/";
 /// The artifact metadata that names the commit behind an artifact.

@@ -7,6 +7,7 @@ mod crd;
 mod duration;
 pub mod external;
 pub mod git;
+pub mod helm_release;
 pub mod helm_source;
 mod id;
 pub mod keys;

@@ -10,10 +10,12 @@ use weir_cluster::{DryRun, Error, Patch, Resource};
 use weir_plan::health::Health;
 use weir_plan::{Inventory, Mark, order};
 
-use crate::check::{Look, Need, Reply, Write};
+use crate::check::{Fault, Look, Need, Reply, Write};
 use crate::ledger::{Record, Standing};
 use crate::locate::Item;
-use crate::{Action, Awaited, Job, Ledger, Problem, Report, Stale, Wanted, refusal, together};
+use crate::{
+    Action, Awaited, Job, Ledger, Problem, Report, Sequence, Stale, Wanted, refusal, together,
+};
 
 /// How long a stage's definitions may take to be ready.
 const STAGE_WAIT: Duration = Duration::from_secs(60);
@@ -126,7 +128,8 @@ impl<R: Recorder> Run<'_, R> {
                 problems.extend(self.preview(now, later).await);
                 return Err(problems);
             }
-            if stage.is_awaited() && !later.is_empty() {
+            let more_may_follow = !later.is_empty() || self.job.manner.sequence == Sequence::Listed;
+            if stage.is_awaited() && more_may_follow {
                 self.wait_for(now).await?;
             }
             done += length;
@@ -179,17 +182,28 @@ impl<R: Recorder> Run<'_, R> {
                 work.len() - 1
             ))]
         };
-        timeout(job.timeout, self.check_and_write(&work)).await.map_err(|_| late())?
+        let all = async {
+            let mut done = 0;
+            while done < work.len() {
+                done += self.check_and_write(&work[done..]).await?;
+            }
+            Ok(())
+        };
+        timeout(job.timeout, all).await.map_err(|_| late())?
     }
 
-    async fn check_and_write(&mut self, work: &[(&Item<'_>, Look)]) -> Result<(), Vec<Problem>> {
+    /// Returns how many of the objects, from the first, have been dealt with.
+    async fn check_and_write(&mut self, work: &[(&Item<'_>, Look)]) -> Result<usize, Vec<Problem>> {
         let job = self.job;
-        let needs =
+        let mut needs =
             together(work.iter().map(|&(item, look)| job.check(item, look)).collect()).await;
-        let (mut problems, mut writes) = (Vec::new(), Vec::new());
-        for (&(item, look), need) in work.iter().zip(needs) {
+        if job.manner.sequence == Sequence::Listed {
+            needs.truncate(before_first_to_wait(&needs));
+        }
+        let (checked, mut problems, mut writes) = (needs.len(), Vec::new(), Vec::new());
+        for (&(item, _), need) in work.iter().zip(needs) {
             match need {
-                Ok(Need::Write(write)) => writes.push((item, look, write)),
+                Ok(Need::Write(write)) => writes.push((item, write)),
                 Ok(Need::Nothing(standing, reply)) => {
                     self.remember(item, standing, reply.map(|reply| *reply))
                 }
@@ -204,7 +218,7 @@ impl<R: Recorder> Run<'_, R> {
                     self.ledger.0.remove(&item.id);
                     self.report.contested.push((item.id.clone(), rival));
                 }
-                Err(cause) => {
+                Err(Fault { cause, .. }) => {
                     self.ledger.0.remove(&item.id);
                     problems.push(item.problem(cause));
                 }
@@ -226,12 +240,12 @@ impl<R: Recorder> Run<'_, R> {
         for batch in writes.chunk_by_mut(|a, b| order::same_kind(&a.0.id, &b.0.id)) {
             self.write_batch(batch).await?;
         }
-        Ok(())
+        Ok(checked)
     }
 
     async fn write_batch(
         &mut self,
-        batch: &mut [(&Item<'_>, Look, Box<Write>)],
+        batch: &mut [(&Item<'_>, Box<Write>)],
     ) -> Result<(), Vec<Problem>> {
         let job = self.job;
         // Listed before sending: a write whose reply never comes may still have happened.
@@ -241,14 +255,14 @@ impl<R: Recorder> Run<'_, R> {
             .filter(|id| !self.report.inventory.contains(id))
             .collect();
         batch.iter().for_each(|(item, ..)| self.report.inventory.insert(&item.id, item.version()));
-        let writes = batch.iter_mut().map(|(item, _, write)| async {
-            job.write(item, &*item.resource.clone()?, write).await
-        });
+        let writes = batch
+            .iter_mut()
+            .map(|(item, write)| async { job.write(item, &*item.resource.clone()?, write).await });
         let replies = together(writes.collect()).await;
         let mut problems = Vec::new();
-        for ((item, look, write), reply) in batch.iter_mut().zip(replies) {
+        for ((item, write), reply) in batch.iter_mut().zip(replies) {
             match reply {
-                Ok(reply) => self.written(item, *look, write, reply),
+                Ok(reply) => self.written(item, write, reply),
                 Err(error) => {
                     if error.refusal().is_some_and(|refusal| refusal.code < 500)
                         && fresh.contains(&item.id)
@@ -263,7 +277,7 @@ impl<R: Recorder> Run<'_, R> {
         if problems.is_empty() { Ok(()) } else { Err(problems) }
     }
 
-    fn written(&mut self, item: &Item<'_>, look: Look, write: &Write, reply: Reply) {
+    fn written(&mut self, item: &Item<'_>, write: &Write, reply: Reply) {
         match &write.existing {
             None => self.report.changes.push((item.id.clone(), Action::Created)),
             Some(before) if *before != reply.metadata.resource_version => {
@@ -271,14 +285,7 @@ impl<R: Recorder> Run<'_, R> {
             }
             Some(_) => {}
         }
-        if look == Look::Suspect {
-            self.report.undone.push(
-                write
-                    .drift
-                    .as_ref()
-                    .map_or_else(|| format!("{} was deleted", item.id), ToString::to_string),
-            );
-        }
+        self.report.undone.extend(write.drift.as_ref().map(ToString::to_string));
         if !write.undeclared.is_empty() {
             self.report.undeclared.push(item.problem(write.undeclared.join(", ")));
         }
@@ -329,12 +336,13 @@ impl<R: Recorder> Run<'_, R> {
             .iter()
             .filter(|item| item.id.is_namespace() && !self.ledger.0.contains_key(&item.id));
         let missing: HashSet<&str> = missing.map(|item| item.id.name.as_str()).collect();
+        let sorted = self.job.manner.sequence == Sequence::Sorted;
         let checkable = later.iter().filter(|item| {
-            !item.awaits_definition && !missing.contains(item.id.namespace.as_str())
+            sorted && !item.awaits_definition && !missing.contains(item.id.namespace.as_str())
         });
         let (job, work) = (self.job, self.triage(checkable));
         let checks = work.iter().map(|&(item, look)| async move {
-            job.check(item, look).await.err().map(|cause| item.problem(cause))
+            job.check(item, look).await.err().map(|fault| item.problem(fault.cause))
         });
         timeout(job.timeout, together(checks.collect()))
             .await
@@ -381,6 +389,17 @@ impl<R: Recorder> Run<'_, R> {
             expires: item.wanted.expires,
         })
     }
+}
+
+/// How many objects come before the first that may only be waiting for one of them, such as a
+/// RoleBinding for its Role. All count if none is, or if some object is invalid anyway.
+fn before_first_to_wait(needs: &[Result<Need, Fault>]) -> usize {
+    let all_may_pass =
+        needs.iter().filter_map(|need| need.as_ref().err()).all(|fault| fault.may_pass);
+    let follows_a_write =
+        |first: &usize| needs[..*first].iter().any(|need| matches!(need, Ok(Need::Write(_))));
+    let first = needs.iter().position(Result::is_err).filter(follows_a_write);
+    first.filter(|_| all_may_pass).unwrap_or(needs.len())
 }
 
 /// Pauses that double from 10 ms to a second.

@@ -4,16 +4,15 @@ use bytes::Bytes;
 use serde_json::Value;
 use tokio::time::Instant;
 use weir_api::Metadata;
-use weir_cluster::{DryRun, Error, Patch, Resource};
-use weir_plan::{Mark, Owner, Stamp, diff, ignore, normalize};
+use weir_cluster::{DryRun, Error, Resource};
+use weir_plan::{Mark, Owner, Stamp, diff, ignore};
 
 use crate::ledger::{Record, Standing};
 use crate::locate::Item;
 use crate::observer::Sight;
-use crate::{Drift, Job, refusal};
+use crate::send::Verb;
+use crate::{Drift, Job, Method, Purpose, refusal};
 
-/// The server names one undeclared field of each map at a time.
-const UNDECLARED_ROUNDS: usize = 20;
 const MOST_READS: usize = 3;
 
 /// How closely an object must be looked at, judged with no request.
@@ -41,6 +40,13 @@ pub(crate) enum Need {
     Write(Box<Write>),
 }
 
+/// Why an object cannot be written.
+pub(crate) struct Fault {
+    pub cause: String,
+    /// The lack of another object may be all that is wrong.
+    pub may_pass: bool,
+}
+
 /// What is kept of an object that the server returned.
 pub(crate) struct Reply {
     pub metadata: Metadata,
@@ -50,6 +56,7 @@ pub(crate) struct Reply {
 #[derive(Default)]
 pub(crate) struct Write {
     pub body: Bytes,
+    pub verb: Verb,
     /// The resource version that it had, if it exists.
     pub existing: Option<String>,
     /// A JSON patch to send first.
@@ -102,10 +109,13 @@ impl Job<'_> {
         }
     }
 
-    pub(crate) async fn check(&self, item: &Item<'_>, look: Look) -> Result<Need, String> {
-        let resource = item.resource.as_deref().map_err(Error::to_string)?;
+    pub(crate) async fn check(&self, item: &Item<'_>, look: Look) -> Result<Need, Fault> {
+        let lasting = |cause: String| Fault { cause, may_pass: false };
+        let resource = item.resource.as_deref().map_err(|error| lasting(error.to_string()))?;
         if resource.namespaced && item.id.namespace.is_empty() {
-            return Err("it has no namespace; give it one, or set spec.targetNamespace".into());
+            return Err(lasting(
+                "it has no namespace; give it one, or set spec.targetNamespace".into(),
+            ));
         }
         if let Some(write) = self.check_by_dry_run(item, resource, look).await {
             return Ok(Need::Write(Box::new(write)));
@@ -115,7 +125,10 @@ impl Job<'_> {
             if error.is_not_found() {
                 self.client.forget(resource);
             }
-            refusal::explain(&item.id, &error)
+            Fault {
+                cause: refusal::explain(&item.id, &error),
+                may_pass: !refusal::is_invalid(&error),
+            }
         })
     }
 
@@ -127,7 +140,9 @@ impl Job<'_> {
         resource: &Resource,
         look: Look,
     ) -> Option<Write> {
+        let server_side = matches!(self.manner.method, Method::ServerSide);
         let expected = match look {
+            _ if !server_side || self.manner.purpose != Purpose::Deliver => return None,
             Look::New => None,
             Look::Changed(version) if !item.wanted.has(Mark::CreateOnly) => {
                 Some(version.to_string())
@@ -173,7 +188,13 @@ impl Job<'_> {
         if look == Look::Suspect && (item.id.is("batch", "Job") || item.id.is("", "Pod")) {
             return Ok(Need::Nothing(Standing::Ended, None));
         }
-        let mut write = Write { body: item.wanted.body.clone(), ..Write::default() };
+        let (body, drift) = (item.wanted.body.clone(), Drift::of(&item.id, true));
+        if self.manner.purpose == Purpose::Inspect {
+            return Ok(Need::Nothing(Standing::Drifted(Box::new(drift)), None));
+        }
+        let drift = self.is_drift(look).then_some(drift);
+        let mut write =
+            Write { verb: self.verb(item, &body, None), body, drift, ..Write::default() };
         match self.dry_run(item, resource, &mut write).await {
             Err(error) if look == Look::Suspect && refusal::is_namespace_terminating(&error) => {
                 Ok(Need::Postponed)
@@ -196,7 +217,11 @@ impl Job<'_> {
         let nothing = |standing| {
             Ok(Some(Need::Nothing(standing, Some(Box::new(self.reply(resource, live))))))
         };
-        if marked(Mark::Ignore) || wanted.has(Mark::CreateOnly) {
+        let delivers = self.manner.purpose == Purpose::Deliver;
+        if marked(Mark::Ignore)
+            || wanted.has(Mark::CreateOnly)
+            || (!delivers && marked(Mark::Unchecked))
+        {
             return nothing(Standing::Skipped);
         }
         if let Some(rival) =
@@ -215,6 +240,7 @@ impl Job<'_> {
             ignore::keep_live_values(&mut object, live, &wanted.ignored, manager);
             write.body = object.to_string().into();
         }
+        write.verb = self.verb(item, &write.body, Some(live));
         let applied = match self.dry_run(item, resource, &mut write).await {
             // Recreating a Namespace or a CRD takes all that it holds, so it must say so itself.
             Err(error)
@@ -226,22 +252,35 @@ impl Job<'_> {
             applied => applied?,
         };
         let paths = diff::changed_paths(live, &applied, &wanted.ignored);
-        write.takeover = manager.takeover_patch(live).filter(|_| !marked(Mark::Merge));
+        if matches!(write.verb, Verb::Apply) && !marked(Mark::Merge) {
+            // Between deliveries, only the managers that a flag names are worth a write.
+            let due = delivers || !paths.is_empty() || manager.is_overriding(live);
+            write.takeover = manager.takeover_patch(live).filter(|_| due);
+        }
         if paths.is_empty() && write.takeover.is_none() {
             return nothing(Standing::AsWanted);
         }
         if may_reread && applied["metadata"]["resourceVersion"] != *metadata.resource_version {
             return Ok(None);
         }
-        if look == Look::Suspect {
-            let drift =
-                Drift { id: item.id.clone(), paths, managers: manager.rivals(live, &applied) };
-            if !self.undoes_edits_at_once && !wanted.undoes_edits_at_once {
+        if self.is_drift(look) {
+            let drift = Drift {
+                paths,
+                managers: manager.rivals(live, &applied),
+                ..Drift::of(&item.id, false)
+            };
+            let undoes = self.repair || self.undoes_edits_at_once || wanted.undoes_edits_at_once;
+            if !undoes || self.manner.purpose == Purpose::Inspect {
                 return nothing(Standing::Drifted(Box::new(drift)));
             }
             write.drift = Some(drift);
         }
         Ok(Some(Need::Write(Box::new(write))))
+    }
+
+    /// Whether a difference is someone else's doing, and not a change in what is wanted.
+    fn is_drift(&self, look: Look) -> bool {
+        look == Look::Suspect || self.manner.purpose != Purpose::Deliver
     }
 
     /// The server validates a new object before it notices that the name is taken.
@@ -253,7 +292,7 @@ impl Job<'_> {
         look: Look,
     ) -> Result<Need, Error> {
         if look == Look::Suspect {
-            let drift = Drift { id: item.id.clone(), paths: Vec::new(), managers: Vec::new() };
+            let drift = Drift::of(&item.id, false);
             let reply = Reply { metadata: live, health: weir_plan::health::Health::Current };
             return Ok(Need::Nothing(Standing::Drifted(Box::new(drift)), Some(Box::new(reply))));
         }
@@ -274,34 +313,6 @@ impl Job<'_> {
         write: &mut Write,
     ) -> Result<Value, Error> {
         self.send(item, resource, write, DryRun::Yes).await
-    }
-
-    /// Applies the body, less any fields that the server does not know on a built-in kind.
-    pub(crate) async fn send(
-        &self,
-        item: &Item<'_>,
-        resource: &Resource,
-        write: &mut Write,
-        dry_run: DryRun,
-    ) -> Result<Value, Error> {
-        let mut rounds = 0;
-        loop {
-            let patch = Patch::Apply(write.body.clone(), dry_run);
-            let error =
-                match self.client.patch(resource, &item.id, &self.engine.manager.name, patch).await
-                {
-                    Err(error @ Error::Refused(_)) if rounds < UNDECLARED_ROUNDS => error,
-                    reply => return reply,
-                };
-            let mut object = serde_json::from_slice(&write.body)?;
-            let dropped = normalize::drop_undeclared(&mut object, &error.to_string());
-            if dropped.is_empty() {
-                return Err(error);
-            }
-            write.undeclared.extend(dropped);
-            write.body = object.to_string().into();
-            rounds += 1;
-        }
     }
 
     pub(crate) fn reply(&self, resource: &Resource, object: &Value) -> Reply {

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use weir_api::{Kind, ObjectId};
+use weir_api::{Kind, Metadata, ObjectId};
 use weir_cluster::{Client, Permits, Resource};
 use weir_plan::Owner;
 use weir_plan::health::Rules;
 use weir_plan::managers::FieldManager;
 
+use crate::Manner;
 use crate::observer::{Hint, Observer};
 
 /// Shared by all owners of one kind.
@@ -82,6 +83,7 @@ pub struct Survey {
 }
 
 /// One pass of one owner.
+#[derive(Clone)]
 pub struct Job<'a> {
     pub engine: &'a Engine,
     /// Acts as the tenant. Every read and write of the owner's objects goes through it.
@@ -89,6 +91,7 @@ pub struct Job<'a> {
     pub owner: Owner,
     pub claims: &'a dyn Claims,
     pub health: &'a Rules,
+    pub manner: Manner<'a>,
     /// Recreates objects whose immutable fields change.
     pub force: bool,
     /// Undoes edits and looks at health afresh. Otherwise edits are only reported.
@@ -97,4 +100,14 @@ pub struct Job<'a> {
     pub undoes_edits_at_once: bool,
     /// For each stage of applying.
     pub timeout: Duration,
+}
+
+impl Job<'_> {
+    /// Whether the object is this owner's to delete.
+    pub fn owns(&self, object: &Metadata) -> bool {
+        match self.manner.deed {
+            Some(deed) => deed.iter().all(|(key, value)| object.annotation(key) == Some(value)),
+            None => self.owner.owns(object),
+        }
+    }
 }

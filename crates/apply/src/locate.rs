@@ -1,13 +1,14 @@
 //! Giving each wanted object its true id and its stage.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use weir_api::{ObjectId, split_api_version};
 use weir_cluster::{Error, Resource};
+use weir_plan::Inventory;
 use weir_plan::order::{self, Stage};
 
-use crate::{Job, Problem, Wanted};
+use crate::{Job, Problem, Sequence, Wanted};
 
 pub(crate) struct Item<'a> {
     pub wanted: &'a Wanted,
@@ -34,6 +35,17 @@ impl Item<'_> {
 }
 
 impl Job<'_> {
+    /// The inventory that applying these would give, and a problem for each of no known kind.
+    pub async fn identify(&self, wanted: &[Wanted]) -> (Inventory, Vec<Problem>) {
+        let (mut inventory, mut unknown) = (Inventory::default(), Vec::new());
+        for item in self.locate(wanted).await {
+            inventory.insert(&item.id, item.version());
+            let error = item.resource.as_ref().err().filter(|_| !item.awaits_definition);
+            unknown.extend(error.map(|error| item.problem(error)));
+        }
+        (inventory, unknown)
+    }
+
     /// The objects in the order of applying. Of two with one id the later counts, as it would
     /// if both were applied.
     pub(crate) async fn locate<'a>(&self, wanted: &'a [Wanted]) -> Vec<Item<'a>> {
@@ -60,11 +72,21 @@ impl Job<'_> {
                 ..id.clone()
             };
             let awaits_definition = resource.is_err() && definition().is_some();
-            let stage = Stage::of(&id, &self.engine.custom_stage);
+            let stage = match self.manner.sequence {
+                Sequence::Sorted => Stage::of(&id, &self.engine.custom_stage),
+                Sequence::Listed if id.is_crd() || id.is_namespace() => Stage::Definitions,
+                Sequence::Listed => Stage::Rest,
+            };
             items.push(Item { wanted: object, id, stage, resource, awaits_definition });
         }
-        items.sort_by(|a, b| (a.stage, order::key(&a.id)).cmp(&(b.stage, order::key(&b.id))));
-        items.dedup_by(|a, b| a.id == b.id);
+        let mut seen = HashSet::new();
+        items.retain(|item| seen.insert(item.id.clone()));
+        items.reverse();
+        match self.manner.sequence {
+            Sequence::Sorted => items
+                .sort_by(|a, b| (a.stage, order::key(&a.id)).cmp(&(b.stage, order::key(&b.id)))),
+            Sequence::Listed => items.sort_by_key(|item| item.stage),
+        }
         items
     }
 }

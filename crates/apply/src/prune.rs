@@ -20,9 +20,14 @@ pub struct Stale {
 }
 
 impl Stale {
-    /// Everything, for an owner that is being deleted.
-    pub fn of_deleted_owner(inventory: Inventory) -> Self {
+    /// Everything listed, such as all that an owner that is being deleted has.
+    pub fn all_of(inventory: Inventory) -> Self {
         Self { objects: inventory, wanted: None }
+    }
+
+    /// What an earlier prune left over, after `wanted` had been applied.
+    pub fn left_over(had: &Inventory, wanted: Inventory) -> Self {
+        Self { objects: had.without(&wanted), wanted: Some(wanted) }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -149,7 +154,7 @@ impl Job<'_> {
         let ours = live
             .as_ref()
             .map(Metadata::of)
-            .filter(|live| self.owner.owns(live) && !self.owner.sees(Mark::Keep, live));
+            .filter(|live| self.owns(live) && !self.owner.sees(Mark::Keep, live));
         Ok(ours.map(|metadata| Doomed {
             id: resource.id(&id.namespace, &id.name),
             resource,
@@ -161,7 +166,7 @@ impl Job<'_> {
     async fn delete(&self, object: &Doomed) -> Result<bool, Error> {
         let mut seen = object.metadata.clone();
         for _ in 1..TRIES {
-            match self.client.delete(&object.resource, &seen).await {
+            match self.client.delete_with(&object.resource, &seen, self.manner.propagation).await {
                 Err(error) if error.is_conflict() => {}
                 result => return result.map(|()| true),
             }
@@ -170,6 +175,9 @@ impl Job<'_> {
                 _ => return Ok(false),
             }
         }
-        self.client.delete(&object.resource, &seen).await.map(|()| true)
+        self.client
+            .delete_with(&object.resource, &seen, self.manner.propagation)
+            .await
+            .map(|()| true)
     }
 }

@@ -24,6 +24,14 @@ pub(crate) fn is_immutable(error: &Error) -> bool {
     })
 }
 
+/// Whether the object itself is at fault, so that no other object's arrival can help.
+pub(crate) fn is_invalid(error: &Error) -> bool {
+    error.refusal().is_some_and(|refusal| {
+        let by_schema = refusal.message.contains("failed to create typed patch object");
+        (refusal.code == 422 || by_schema) && !refusal.message.contains("denied")
+    })
+}
+
 pub(crate) fn is_namespace_terminating(error: &Error) -> bool {
     error.refusal().is_some_and(|refusal| {
         refusal.causes().iter().any(|cause| cause.reason == "NamespaceTerminating")

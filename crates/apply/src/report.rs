@@ -33,11 +33,19 @@ pub struct Drift {
     /// Empty where fields were only added.
     pub(crate) paths: Vec<String>,
     pub(crate) managers: Vec<String>,
+    pub(crate) deleted: bool,
+}
+
+impl Drift {
+    /// A change of which nothing more is known.
+    pub(crate) fn of(id: &ObjectId, deleted: bool) -> Self {
+        Self { id: id.clone(), paths: Vec::new(), managers: Vec::new(), deleted }
+    }
 }
 
 impl fmt::Display for Drift {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} was edited", self.id)?;
+        write!(f, "{} was {}", self.id, if self.deleted { "deleted" } else { "edited" })?;
         if !self.managers.is_empty() {
             write!(f, " by {}", self.managers.join(" and "))?;
         }

@@ -9,7 +9,7 @@ use weir_plan::{Mark, Owner, normalize};
 pub struct Wanted {
     /// As written: a cluster-scoped object may still have a namespace here.
     pub id: ObjectId,
-    pub(crate) api_version: String,
+    pub api_version: String,
     /// The file and line that it came from.
     pub(crate) origin: String,
     pub(crate) body: Bytes,
@@ -25,7 +25,7 @@ pub struct Wanted {
 
 /// The kind that a CRD defines.
 #[derive(Debug, Clone)]
-pub(crate) struct Definition {
+pub struct Definition {
     pub group: String,
     pub kind: String,
     pub namespaced: bool,
@@ -45,7 +45,8 @@ impl Wanted {
             annotations: strings("annotations"),
             ..Metadata::default()
         };
-        let marks = [Mark::Ignore, Mark::CreateOnly, Mark::Merge, Mark::Force];
+        let marks =
+            [Mark::Ignore, Mark::CreateOnly, Mark::Merge, Mark::Force, Mark::Keep, Mark::Unchecked];
         let body = Bytes::from(object.to_string().into_bytes().into_boxed_slice());
         Self {
             api_version: text(&object["apiVersion"]),
@@ -68,7 +69,18 @@ impl Wanted {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
 
-    pub(crate) fn has(&self, mark: Mark) -> bool {
+    /// Made if it is missing, and otherwise left as it is.
+    pub fn create_only(mut self) -> Self {
+        self.marks.push(Mark::CreateOnly);
+        self
+    }
+
+    /// Whether this is the CRD of the object's kind.
+    pub fn defines(&self, id: &ObjectId) -> Option<&Definition> {
+        self.defines.as_deref().filter(|defined| id.is(&defined.group, &defined.kind))
+    }
+
+    pub fn has(&self, mark: Mark) -> bool {
         self.marks.contains(&mark)
     }
 }

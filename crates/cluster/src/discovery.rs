@@ -15,9 +15,12 @@ use crate::{Client, Error, Resource};
 /// How long a hit is trusted. A CRD can be replaced by one of another scope or plural.
 const FRESH: Duration = Duration::from_secs(600);
 
-/// What each group and version serves, by path. The inner lock lets one caller ask for all.
 #[derive(Default)]
-pub(crate) struct Discovery(Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Listing>>>>>);
+pub(crate) struct Discovery {
+    /// What each group and version serves, by path. The inner lock lets one caller ask for all.
+    listings: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Listing>>>>>,
+    pub offering: crate::version::LastOffering,
+}
 
 struct Listing {
     asked: Instant,
@@ -96,7 +99,7 @@ impl Client {
     /// Drops what is known of a group and version, after a sign that it has changed.
     pub fn forget(&self, resource: &Resource) {
         if let Ok(path) = group_path(&resource.group, &resource.version) {
-            self.discovery.0.lock().remove(&path);
+            self.discovery.listings.lock().remove(&path);
         }
     }
 
@@ -133,7 +136,7 @@ impl Client {
         wanted: Option<&str>,
     ) -> Result<Arc<[(Arc<Resource>, bool)]>, Error> {
         let (path, called) = (group_path(group, version)?, Instant::now());
-        let slot = self.discovery.0.lock().entry(path.clone()).or_default().clone();
+        let slot = self.discovery.listings.lock().entry(path.clone()).or_default().clone();
         let mut slot = slot.lock().await;
         if let Some(Listing { asked, served }) = &*slot {
             let hit = served.iter().any(|(resource, _)| Some(resource.kind.as_str()) == wanted);

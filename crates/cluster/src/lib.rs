@@ -8,6 +8,7 @@ mod kinds;
 mod permits;
 mod resource;
 mod verbs;
+mod version;
 mod watch;
 
 pub use client::{Client, ServiceAccount};
@@ -16,4 +17,5 @@ pub use kinds::KindWatches;
 pub use permits::{Permit, Permits};
 pub use resource::{Query, Resource};
 pub use verbs::{DryRun, Patch};
+pub use version::Offering;
 pub use watch::{Change, Partial};

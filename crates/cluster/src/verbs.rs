@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use weir_api::helm_release::Propagation;
 use weir_api::{Metadata, ObjectId};
 
 use crate::client::{Call, JSON};
@@ -25,10 +26,34 @@ pub enum DryRun {
 #[derive(Debug)]
 pub enum Patch {
     /// A server-side apply of this JSON, with conflicts forced.
-    Apply(Bytes, DryRun),
+    Apply(Bytes),
     Merge(Value),
+    /// A merge that knows the keys of a built-in kind's lists.
+    Strategic(Value),
     /// RFC 6902 operations.
     Json(Value),
+}
+
+impl Patch {
+    fn call(self, mut path: String) -> Call {
+        let (content_type, body) = match self {
+            Self::Apply(body) => {
+                path += "&force=true";
+                ("application/apply-patch+yaml", body)
+            }
+            Self::Merge(body) => ("application/merge-patch+json", body.to_string().into()),
+            Self::Strategic(body) => {
+                ("application/strategic-merge-patch+json", body.to_string().into())
+            }
+            Self::Json(body) => ("application/json-patch+json", body.to_string().into()),
+        };
+        Call::with_body(Method::PATCH, path, content_type, body)
+    }
+}
+
+fn written_by(path: String, manager: &str, dry_run: DryRun) -> String {
+    let dry_run = if dry_run == DryRun::Yes { "&dryRun=All" } else { "" };
+    format!("{path}?fieldManager={}{dry_run}", escape(manager))
 }
 
 #[derive(Deserialize)]
@@ -136,8 +161,46 @@ impl Client {
         manager: &str,
         patch: Patch,
     ) -> Result<T, Error> {
+        self.try_patch(resource, id, manager, patch, DryRun::No).await
+    }
+
+    /// As [`Self::patch`], or a dry run of it.
+    pub async fn try_patch<T: DeserializeOwned>(
+        &self,
+        resource: &Resource,
+        id: &ObjectId,
+        manager: &str,
+        patch: Patch,
+        dry_run: DryRun,
+    ) -> Result<T, Error> {
         let path = resource.object_path(&id.namespace, &id.name)?;
-        Ok(serde_json::from_slice(&self.patch_path(path, manager, patch).await?)?)
+        self.write(patch.call(written_by(path, manager, dry_run))).await
+    }
+
+    /// Creates an object from its JSON, as the named field manager.
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        resource: &Resource,
+        id: &ObjectId,
+        manager: &str,
+        body: Bytes,
+        dry_run: DryRun,
+    ) -> Result<T, Error> {
+        let path = written_by(resource.collection_path(&id.namespace)?, manager, dry_run);
+        self.write(Call::with_body(Method::POST, path, JSON, body)).await
+    }
+
+    /// Replaces an object with this JSON, as the named field manager.
+    pub async fn put<T: DeserializeOwned>(
+        &self,
+        resource: &Resource,
+        id: &ObjectId,
+        manager: &str,
+        body: Bytes,
+        dry_run: DryRun,
+    ) -> Result<T, Error> {
+        let path = written_by(resource.object_path(&id.namespace, &id.name)?, manager, dry_run);
+        self.write(Call::with_body(Method::PUT, path, JSON, body)).await
     }
 
     /// Patches an object's `status` subresource.
@@ -149,28 +212,34 @@ impl Client {
         patch: Patch,
     ) -> Result<T, Error> {
         let path = resource.object_path(&id.namespace, &id.name)? + "/status";
-        Ok(serde_json::from_slice(&self.patch_path(path, manager, patch).await?)?)
+        self.write(patch.call(written_by(path, manager, DryRun::No))).await
     }
 
-    async fn patch_path(&self, path: String, manager: &str, patch: Patch) -> Result<Bytes, Error> {
-        let (content_type, options, body) = match patch {
-            Patch::Apply(body, DryRun::Yes) => {
-                ("application/apply-patch+yaml", "&force=true&dryRun=All", body)
-            }
-            Patch::Apply(body, DryRun::No) => ("application/apply-patch+yaml", "&force=true", body),
-            Patch::Merge(body) => ("application/merge-patch+json", "", body.to_string().into()),
-            Patch::Json(body) => ("application/json-patch+json", "", body.to_string().into()),
-        };
-        let path = format!("{path}?fieldManager={}{options}", escape(manager));
-        self.call(Call::with_body(Method::PATCH, path, content_type, body)).await
+    async fn write<T: DeserializeOwned>(&self, call: Call) -> Result<T, Error> {
+        Ok(serde_json::from_slice(&self.call(call).await?)?)
     }
 
     /// Deletes an object only if it is still exactly as it was seen. One that is gone counts as deleted.
     pub async fn delete(&self, resource: &Resource, seen: &Metadata) -> Result<(), Error> {
+        self.delete_with(resource, seen, Propagation::Background).await
+    }
+
+    /// As [`Self::delete`], with a say in what becomes of the objects that it owns.
+    pub async fn delete_with(
+        &self,
+        resource: &Resource,
+        seen: &Metadata,
+        propagation: Propagation,
+    ) -> Result<(), Error> {
+        let policy = match propagation {
+            Propagation::Background => "Background",
+            Propagation::Foreground => "Foreground",
+            Propagation::Orphan => "Orphan",
+        };
         let options = json!({
             "apiVersion": "v1",
             "kind": "DeleteOptions",
-            "propagationPolicy": "Background",
+            "propagationPolicy": policy,
             "preconditions": {"uid": seen.uid, "resourceVersion": seen.resource_version},
         });
         let path = resource.object_path(&seen.namespace, &seen.name)?;

@@ -8,17 +8,19 @@ use weir_api::Spec;
 use weir_api::kustomization::KubeConfig;
 use weir_apply::Engine;
 use weir_cloud::ClusterRequest;
-use weir_cluster::Client;
+use weir_cluster::{Client, Permits};
 use weir_reconcile::{ConfigKind, Entries, Halt, Pass, Purpose};
 
-use crate::given;
 use crate::kubeconfig::Kubeconfig;
+use crate::{Options, given};
 
 /// Each has its own connections, limits and queue, so a dead one holds up no other.
 pub(crate) struct Cluster {
     /// Acts with the cluster's own credentials; tenants are impersonated on top.
     pub client: Client,
     pub engine: Engine,
+    /// Bounds how many owners hold a large piece of work in memory at once.
+    pub turns: Permits,
     /// Nothing for the cluster that Weir runs against.
     pub address: Option<String>,
 }
@@ -83,15 +85,22 @@ impl std::fmt::Display for Route {
 pub(crate) struct Clusters {
     pub local: Arc<Cluster>,
     insecure_tls: bool,
+    concurrent: usize,
     /// By a digest of the whole kubeconfig, so that only equal credentials share a connection.
     remote: Mutex<HashMap<blake3::Hash, Weak<Cluster>>>,
 }
 
 impl Clusters {
-    pub fn new(client: Client, engine: Engine, insecure_tls: bool) -> Self {
+    pub fn new(client: Client, engine: Engine, options: &Options) -> Self {
         Self {
-            local: Arc::new(Cluster { client, engine, address: None }),
-            insecure_tls,
+            local: Arc::new(Cluster {
+                client,
+                engine,
+                turns: Permits::new(options.concurrent),
+                address: None,
+            }),
+            insecure_tls: options.insecure_kubeconfig_tls,
+            concurrent: options.concurrent,
             remote: Mutex::default(),
         }
     }
@@ -139,6 +148,7 @@ impl Clusters {
         let cluster = Cluster {
             engine: self.local.engine.for_remote(&client),
             client,
+            turns: Permits::new(self.concurrent),
             address: route.address_in(&entries),
         };
         let mut remote = self.remote.lock();

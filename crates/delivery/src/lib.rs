@@ -1,10 +1,17 @@
 //! The controllers that build sources into objects and keep those applied.
 
+mod base;
 mod clusters;
+mod depends;
+mod helm_release;
+mod holds;
 mod kubeconfig;
 mod kustomization;
+mod progress;
 mod remote_bases;
 mod source;
+mod telling;
+mod waiting;
 
 use std::sync::Arc;
 
@@ -14,11 +21,15 @@ use weir_cluster::ServiceAccount;
 use weir_fetch::Fetcher;
 use weir_reconcile::{Runtime, Shard};
 
-pub use kustomization::prune::approval_in;
+pub use holds::approval_in;
+use progress::Progress;
 pub use remote_bases::RemoteBases;
+use source::Sources;
 
 /// The lease that Flux's kustomize-controller holds.
-pub const LEASE: &str = "kustomize-controller-leader-election";
+pub const KUSTOMIZE_LEASE: &str = "kustomize-controller-leader-election";
+/// The lease that Flux's helm-controller holds.
+pub const HELM_LEASE: &str = "helm-controller-leader-election";
 
 /// Returns true for a rendered object that is not to be applied.
 pub type Skip = Arc<dyn Fn(&Value) -> bool + Send + Sync>;
@@ -56,6 +67,12 @@ pub struct Gates {
     pub external_artifacts: bool,
     /// Objects may use the cloud identity of a ServiceAccount.
     pub object_identity: bool,
+    /// Installs are client-side, waits are `legacy`, and hooks are not post-rendered, unless set.
+    pub helm3_defaults: bool,
+    /// The strategy is `RetryOnFailure`, unless set.
+    pub retry_on_failure: bool,
+    /// A chart from an OCIRepository has its digest in its version.
+    pub chart_digest_tracking: bool,
 }
 
 impl Default for Gates {
@@ -66,6 +83,9 @@ impl Default for Gates {
             fail_fast: true,
             external_artifacts: false,
             object_identity: false,
+            helm3_defaults: false,
+            retry_on_failure: false,
+            chart_digest_tracking: true,
         }
     }
 }
@@ -83,12 +103,35 @@ fn given(field: Option<&str>) -> Option<&str> {
     field.filter(|text| !text.is_empty())
 }
 
-/// Starts the controllers, and returns once they know every object.
-pub async fn start(
+/// What the controllers share.
+pub struct Delivery {
     runtime: Arc<Runtime>,
     artifacts: Arc<Artifacts>,
     fetcher: Arc<Fetcher>,
     options: Options,
-) {
-    kustomization::start(runtime, artifacts, fetcher, options).await;
+    sources: Arc<Sources>,
+    progress: Arc<Progress>,
+}
+
+impl Delivery {
+    pub fn new(
+        runtime: Arc<Runtime>,
+        artifacts: Arc<Artifacts>,
+        fetcher: Arc<Fetcher>,
+        options: Options,
+    ) -> Self {
+        let sources = Arc::new(Sources::new(runtime.clone()));
+        let progress = Arc::new(Progress::new(runtime.clone(), sources.clone()));
+        Self { runtime, artifacts, fetcher, options, sources, progress }
+    }
+
+    /// Starts the Kustomization controller, and returns once it knows every object.
+    pub async fn start_kustomizations(&self) {
+        kustomization::start(self).await;
+    }
+
+    /// Starts the HelmRelease controller, and returns once it knows every object.
+    pub async fn start_helm_releases(&self) {
+        helm_release::start(self).await;
+    }
 }

@@ -19,7 +19,7 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 #[serde(default)]
 pub(crate) struct Source {
     kind: String,
-    metadata: Metadata,
+    pub metadata: Metadata,
     spec: Spec,
     pub status: Status,
     #[serde(skip)]
@@ -34,13 +34,28 @@ struct Spec {
     endpoint: String,
     bucket_name: String,
     access_from: Option<AccessFrom>,
+    suspend: bool,
+    /// These are a HelmChart's.
+    chart: String,
+    version: Option<String>,
+    source_ref: Option<SourceReference>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
+struct SourceReference {
+    kind: String,
+    name: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Status {
     pub artifact: Option<Artifact>,
     conditions: Conditions,
+    observed_generation: Option<i64>,
+    /// What a HelmChart last saw of its own source.
+    pub observed_source_artifact_revision: Option<String>,
 }
 
 /// What a source follows. Sources with the same origin count as one.
@@ -87,6 +102,30 @@ impl Source {
             self.kind,
             name.trim_start_matches("refs/heads/").trim_start_matches("refs/tags/")
         ))
+    }
+
+    /// Whether its artifact, if it has one, is for its present spec.
+    pub fn is_current(&self) -> bool {
+        let observed = self.status.observed_generation == Some(self.metadata.generation);
+        self.kind == "ExternalArtifact"
+            || (observed && !self.status.conditions.is("Stalled", Truth::True))
+    }
+
+    /// Whether it is working, so that it will soon have caught up with any change.
+    pub fn is_active(&self) -> bool {
+        !self.spec.suspend && self.status.artifact.is_some() && self.trouble().is_none()
+    }
+
+    fn standing(&self) -> (bool, Option<&str>, Option<&String>) {
+        (self.is_current(), self.trouble(), self.status.observed_source_artifact_revision.as_ref())
+    }
+
+    /// For a HelmChart: its source, its chart and its version.
+    pub fn chart(&self) -> Option<(ObjectId, &str, Option<&str>)> {
+        let SourceReference { kind, name } =
+            self.spec.source_ref.as_ref().filter(|_| self.kind == "HelmChart")?;
+        let source = ObjectId::new(GROUP, kind, &self.metadata.namespace, name);
+        Some((source, &self.spec.chart, self.spec.version.as_deref()))
     }
 
     /// Why it is not ready, in its own words.
@@ -170,6 +209,17 @@ impl Sources {
             .is_some_and(|found| access.admits(&found.metadata.labels)))
     }
 
+    /// What to follow to hear that a source has caught up or failed, with its artifact unchanged.
+    pub fn topic(source: &ObjectId) -> ObjectId {
+        ObjectId::new("weir.dev", &source.kind, &source.namespace, &source.name)
+    }
+
+    /// Takes a source's newest state, which may be ahead of the watch.
+    pub fn offer(&self, source: Source) {
+        let store = self.stores.lock().get(&source.kind).cloned();
+        store.inspect(|store| store.offer(Arc::new(source)));
+    }
+
     pub fn arrival(&self, id: &ObjectId) -> Option<Arrival> {
         self.arrivals.lock().get(id).cloned()
     }
@@ -206,13 +256,15 @@ impl Sources {
             if before != after || after.is_none() || was != is {
                 changes.fetch_add(1, Ordering::SeqCst);
                 hub.changed(id);
+            } else if old.map(Source::standing) != new.map(Source::standing) {
+                hub.changed(&Self::topic(id));
             }
         });
         store
     }
 }
 
-async fn listed<T: Stored>(store: &Store<T>) -> Result<(), Halt> {
+pub(crate) async fn listed<T: Stored>(store: &Store<T>) -> Result<(), Halt> {
     let late = |_| {
         Halt::retry(
             "ArtifactFailed",

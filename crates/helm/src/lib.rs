@@ -5,6 +5,7 @@ mod capabilities;
 mod chart;
 mod glob;
 pub mod manifests;
+pub mod record;
 mod render;
 pub mod values;
 

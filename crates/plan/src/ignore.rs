@@ -81,12 +81,17 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::managers::Predecessor;
 
     fn sent(wanted: Value, manager: &str, operation: &str) -> Value {
         let entry = json!({"manager": manager, "operation": operation, "fieldsV1": {"f:spec": {"f:replicas": {}}}});
         let live = json!({"metadata": {"managedFields": [entry]}, "spec": {"replicas": 5}});
         let mut wanted = json!({"spec": wanted});
-        let ours = FieldManager { name: "weir".into(), overrides: vec![] };
+        let ours = FieldManager {
+            name: "weir".into(),
+            overrides: vec![],
+            predecessor: Predecessor::Kubectl,
+        };
         keep_live_values(&mut wanted, &live, &["/spec/replicas".into()], &ours);
         wanted["spec"].take()
     }

@@ -41,6 +41,10 @@ impl Inventory {
         self.0.contains_key(id)
     }
 
+    pub fn retain(&mut self, keep: impl Fn(&ObjectId) -> bool) {
+        self.0.retain(|id, _| keep(id));
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

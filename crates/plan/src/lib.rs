@@ -10,6 +10,7 @@ pub mod normalize;
 pub mod order;
 mod owner;
 mod stamp;
+pub mod three_way;
 
 pub use inventory::Inventory;
 pub use owner::{Mark, Owner};

@@ -17,8 +17,16 @@ const LEFTOVERS: [(&str, &str); 4] = [
 #[derive(Debug, Clone)]
 pub struct FieldManager {
     pub name: String,
-    /// Prefixes of manager names, besides kubectl's.
+    /// Prefixes of the names of further managers.
     pub overrides: Vec<String>,
+    pub predecessor: Predecessor,
+}
+
+/// The program that people used for these objects before, whose fields are taken over.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Predecessor {
+    Kubectl,
+    Helm,
 }
 
 pub(crate) fn entries(object: &Value) -> &[Value] {
@@ -32,10 +40,22 @@ impl FieldManager {
             && entry["subresource"].is_null()
     }
 
+    fn overrides(&self, entry: &Value) -> bool {
+        self.overrides.iter().any(|prefix| text(&entry["manager"]).starts_with(prefix))
+    }
+
+    /// Whether one of `overrides` has fields in the object.
+    pub fn is_overriding(&self, live: &Value) -> bool {
+        entries(live).iter().any(|entry| self.overrides(entry) && self.absorbs(entry))
+    }
+
     fn absorbs(&self, entry: &Value) -> bool {
         let manager = text(&entry["manager"]);
-        let always = manager.starts_with("kubectl")
-            || self.overrides.iter().any(|prefix| manager.starts_with(prefix));
+        let by_hand = match self.predecessor {
+            Predecessor::Kubectl => manager.starts_with("kubectl"),
+            Predecessor::Helm => manager == "helm",
+        };
+        let always = by_hand || self.overrides(entry);
         let if_update =
             manager.starts_with("before-first-apply") || manager.starts_with(&self.name);
         entry["subresource"].is_null()
@@ -46,8 +66,8 @@ impl FieldManager {
     /// The JSON patch that makes hand-set fields ours, so that the next apply removes those that
     /// the source lacks. Nothing if there are none.
     pub fn takeover_patch(&self, live: &Value) -> Option<Value> {
-        let present =
-            LEFTOVERS.iter().filter(|(map, key)| live["metadata"][map].get(key).is_some());
+        let leftovers = LEFTOVERS.iter().filter(|_| self.predecessor == Predecessor::Kubectl);
+        let present = leftovers.filter(|(map, key)| live["metadata"][map].get(key).is_some());
         let mut patch: Vec<Value> = present
             .map(|(map, key)| json!({"op": "remove", "path": child(&child("/metadata", map), key)}))
             .collect();
@@ -115,7 +135,11 @@ mod tests {
         let all =
             [&[entry("weir", "Apply", "f:a"), entry("kubectl-edit", "Update", "f:b")], &others[..]]
                 .concat();
-        let manager = FieldManager { name: "weir".into(), overrides: vec![] };
+        let manager = FieldManager {
+            name: "weir".into(),
+            overrides: vec![],
+            predecessor: Predecessor::Kubectl,
+        };
         let patch = manager.takeover_patch(&json!({"metadata": {"managedFields": all}})).unwrap();
         let after = items(&patch[0]["value"]);
         assert_eq!(after[..2], others);

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 use weir_api::ObjectId;
 
-const BUILT_IN_GROUPS: [&str; 14] = [
+pub(crate) const BUILT_IN_GROUPS: [&str; 14] = [
     "",
     "apps",
     "autoscaling",

@@ -21,6 +21,8 @@ pub enum Mark {
     Merge,
     Force,
     Keep,
+    /// Left out when drift is looked for.
+    Unchecked,
 }
 
 /// An object that applies others. Its API group is the prefix of its labels and marks.
@@ -64,6 +66,12 @@ impl Owner {
     pub fn sees(&self, mark: Mark, object: &Metadata) -> bool {
         let has = |key, value| object.is_marked(&format!("{}/{key}", self.0.group), value);
         match mark {
+            Mark::Unchecked => has("driftDetection", "disabled"),
+            // Charts are written for Helm, which has one mark of its own.
+            _ if self.0.group == weir_api::helm_release::GROUP => {
+                let policy = object.annotation("helm.sh/resource-policy").unwrap_or_default();
+                mark == Mark::Keep && policy.trim().eq_ignore_ascii_case("keep")
+            }
             Mark::Ignore => has("reconcile", "disabled") || has("ssa", "ignore"),
             Mark::CreateOnly => has("ssa", "ifnotpresent"),
             Mark::Merge => has("ssa", "merge"),

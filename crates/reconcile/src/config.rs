@@ -14,7 +14,7 @@ pub enum ConfigKind {
 }
 
 impl ConfigKind {
-    pub(crate) fn resource(self) -> Resource {
+    pub fn resource(self) -> Resource {
         match self {
             Self::Secret => Resource::namespaced("", "v1", "Secret", "secrets"),
             Self::ConfigMap => Resource::namespaced("", "v1", "ConfigMap", "configmaps"),

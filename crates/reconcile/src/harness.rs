@@ -33,6 +33,11 @@ pub trait Reconciler: Send + Sync + 'static {
         memory: &mut Self::Memory,
     ) -> impl Future<Output = Result<Success, Halt>> + Send;
 
+    /// Whether work is under way that must go on to its end, even if the object is suspended.
+    fn is_busy(_memory: &Self::Memory) -> bool {
+        false
+    }
+
     /// Cleans up after an object that is being deleted, suspended or not.
     fn finalize(
         &self,
@@ -95,9 +100,6 @@ struct Task<R: Reconciler> {
     schedule: Schedule,
     /// When the draft is written, if it is being held back or its write failed.
     write_at: Option<Instant>,
-    held_since: Option<Instant>,
-    /// The failure that the last event told of.
-    told: Option<String>,
 }
 
 impl<R: Reconciler> Controller<R> {
@@ -143,15 +145,11 @@ impl<R: Reconciler> Controller<R> {
             details: Default::default(),
             again: None,
             grace: SHORT_WAIT,
-        };
-        Task {
-            pass,
-            memory: Default::default(),
-            schedule: Schedule::new(),
-            write_at: None,
             held_since: None,
+            given_up: None,
             told: None,
-        }
+        };
+        Task { pass, memory: Default::default(), schedule: Schedule::new(), write_at: None }
     }
 
     /// Runs one pass, and returns when the next is wanted.
@@ -170,7 +168,7 @@ impl<R: Reconciler> Controller<R> {
         task.pass.follows.sweep();
         let (halt, idle) = (outcome.as_ref().err(), matches!(outcome, Ok(None)));
         if idle {
-            (task.write_at, task.held_since) = (None, None);
+            (task.write_at, task.pass.held_since) = (None, None);
         } else {
             task.conclude(&outcome).await;
             self.runtime.metrics.record_pass(
@@ -212,7 +210,7 @@ impl<R: Reconciler> Controller<R> {
             (false, false) => self.set_finalizer(pass, true).await?,
             (false, true) => {}
         }
-        if pass.object.spec.is_suspended() {
+        if pass.object.spec.is_suspended() && !R::is_busy(memory) {
             return Ok(None);
         }
         self.reconciler.reconcile(pass, memory).await.map(Some)
@@ -284,7 +282,7 @@ impl<R: Reconciler> Task<R> {
         }
         pass.redactor = Default::default();
         pass.details.clear();
-        pass.again = None;
+        (pass.again, pass.given_up) = (None, None);
         pass.grace = SHORT_WAIT;
         pass.input_changed = input_changed;
         pass.object = object;
@@ -308,7 +306,9 @@ impl<R: Reconciler> Task<R> {
                 let (reason, message) = halt.explain();
                 pass.set_condition(READY, Truth::False, reason, message);
                 if matches!(halt, Halt::Stalled { .. }) {
-                    pass.set_condition(STALLED, Truth::True, reason, message);
+                    let (reason, message) =
+                        pass.given_up.take().unwrap_or((reason, message.into()));
+                    pass.set_condition(STALLED, Truth::True, reason, &message);
                     pass.remove_condition(RECONCILING);
                 } else {
                     pass.set_condition(
@@ -330,15 +330,15 @@ impl<R: Reconciler> Task<R> {
                 metadata.annotation(keys::REQUESTED_AT).map(str::to_owned);
         }
         if matches!(outcome, Err(Halt::Blocked { .. } | Halt::Waiting { .. } | Halt::Superseded)) {
-            self.write_at = Some(*self.held_since.get_or_insert_with(Instant::now) + pass.grace);
+            self.write_at = Some(*pass.held_since.get_or_insert_with(Instant::now) + pass.grace);
         } else {
             self.publish().await;
         }
     }
 
     async fn publish(&mut self) {
+        (self.write_at, self.pass.held_since) = (None, None);
         let pass = &self.pass;
-        (self.write_at, self.held_since) = (None, None);
         if pass.is_written() {
             return;
         }
@@ -352,7 +352,7 @@ impl<R: Reconciler> Task<R> {
         let failure =
             pass.status.common().conditions.get(READY).filter(|ready| ready.status == Truth::False);
         if let Some(failure) =
-            failure.filter(|failure| self.told.as_ref() != Some(&failure.message))
+            failure.filter(|failure| pass.told.as_ref() != Some(&failure.message))
         {
             let severity = if failure.reason.ends_with("NotReady") {
                 Severity::Normal
@@ -361,7 +361,7 @@ impl<R: Reconciler> Task<R> {
             };
             pass.event(severity, &failure.reason, &failure.message);
         }
-        self.told = failure.map(|failure| failure.message.clone());
+        self.pass.told = failure.map(|failure| failure.message.clone());
     }
 
     /// Once the draft is written, the store has all that a resting task would keep copies of.

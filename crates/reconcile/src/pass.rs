@@ -52,6 +52,12 @@ pub struct Pass<S: Spec> {
     pub(crate) again: Option<Instant>,
     /// How long a wait may last before it is written to the status.
     pub(crate) grace: Duration,
+    /// Since when the draft has been held back.
+    pub(crate) held_since: Option<Instant>,
+    /// The reason and the message of `Stalled`, where they are not those of `Ready`.
+    pub(crate) given_up: Option<(&'static str, String)>,
+    /// The failure that the last event told of.
+    pub(crate) told: Option<String>,
 }
 
 impl<S: Spec> Pass<S> {
@@ -105,6 +111,16 @@ impl<S: Spec> Pass<S> {
         Ok(entries)
     }
 
+    /// Makes the next read of each referenced object ask the cluster, which may be ahead of the watch.
+    pub fn forget_reads(&mut self) {
+        self.read.clear();
+    }
+
+    /// Says that any wait from here on is a new one, and not the one before going on.
+    pub fn begin_new_wait(&mut self) {
+        self.held_since = None;
+    }
+
     /// Runs another pass by then, whatever the outcome.
     pub fn again_at(&mut self, time: Instant) {
         self.again = Some(self.again.map_or(time, |earlier| earlier.min(time)));
@@ -146,6 +162,17 @@ impl<S: Spec> Pass<S> {
             message,
             details,
         });
+    }
+
+    /// Tells of a failure now, and not again if the pass goes on to end with it.
+    pub fn warn_of(&mut self, reason: &str, failure: &str) {
+        self.event(Severity::Warning, reason, failure);
+        self.told = Some(self.redactor.clean(failure));
+    }
+
+    /// Says why a stall is one, where that differs from what failed.
+    pub fn give_up(&mut self, reason: &'static str, message: String) {
+        self.given_up = Some((reason, message));
     }
 
     /// Sets a condition, and returns whether that says something new.

@@ -1,6 +1,9 @@
 //! Renders a Flux Kustomization: kustomize, and what Flux does before and after it.
+//! [`helm`] has the same for a HelmRelease.
 
 mod decrypt;
+pub mod helm;
+mod ignored;
 mod reads;
 mod root;
 mod substitute;
@@ -9,12 +12,13 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use weir_api::kustomization::{KustomizationSpec, Selector};
+use weir_api::kustomization::KustomizationSpec;
 use weir_kustomize::{Built, Error as BuildError, Mode};
 use weir_sops::Decryptor;
 use weir_tree::Tree;
 
 pub use decrypt::is_decryption_disabled;
+pub use ignored::Ignored;
 pub use reads::Reads;
 use reads::Recorder;
 use substitute::Substitution;
@@ -136,19 +140,21 @@ fn check_identity(value: &Value) -> Result<(), BuildError> {
     Ok(())
 }
 
-/// Chooses objects as the `target` of a patch does.
-#[derive(Debug, Clone)]
-pub struct Target(weir_kustomize::Target);
-
-impl Target {
-    pub fn new(selector: &Selector) -> Result<Self, Error> {
-        let target = weir_kustomize::Target::new(&root::selector(selector));
-        target
-            .map(Self)
-            .map_err(|error| Error { cause: Box::new(error.into()), reads: Reads::default() })
+/// Sets labels and annotations in an object's top-level metadata.
+pub fn add_metadata<'a>(
+    object: &mut Value,
+    labels: impl IntoIterator<Item = (&'a String, &'a String)>,
+    annotations: impl IntoIterator<Item = (&'a String, &'a String)>,
+) -> Result<(), String> {
+    let labels = labels.into_iter().map(|entry| ("labels", entry));
+    for (map, (key, value)) in
+        labels.chain(annotations.into_iter().map(|entry| ("annotations", entry)))
+    {
+        let metadata = object.get_mut("metadata").filter(|metadata| metadata.is_object());
+        match &mut metadata.ok_or("the object has no metadata")?[map] {
+            existing @ (Value::Null | Value::Object(_)) => existing[key] = value.as_str().into(),
+            _ => return Err(format!("metadata.{map} is not a map")),
+        }
     }
-
-    pub fn matches(&self, object: &Value) -> bool {
-        self.0.matches(object)
-    }
+    Ok(())
 }

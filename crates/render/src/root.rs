@@ -43,10 +43,7 @@ pub(crate) fn kustomization(
     ] {
         replace_if_given(field, value.as_deref());
     }
-    root.patches.extend(spec.patches.iter().enumerate().map(|(index, patch)| {
-        let target = patch.target.as_ref().map(selector);
-        PatchEntry::inline(&patch.patch, target, &format!("spec.patches[{index}]"))
-    }));
+    root.patches.extend(patches(&spec.patches, "spec"));
     for (index, path) in spec.components.iter().enumerate() {
         let location = Location::whole(&format!("spec.components[{index}]"));
         if path.starts_with('/') || path.contains("://") || GitBase::parse(path).is_some() {
@@ -61,6 +58,14 @@ pub(crate) fn kustomization(
         root.build_metadata = spec.build_metadata.iter().map(option_name).collect();
     }
     Ok(root)
+}
+
+/// The patches of the spec's field `parent`.
+pub(crate) fn patches(patches: &[api::Patch], parent: &str) -> impl Iterator<Item = PatchEntry> {
+    patches.iter().enumerate().map(move |(index, patch)| {
+        let target = patch.target.as_ref().map(selector);
+        PatchEntry::inline(&patch.patch, target, &format!("{parent}.patches[{index}]"))
+    })
 }
 
 fn option_name(option: &BuildMetadata) -> String {
@@ -100,7 +105,7 @@ fn generate(directory: &TreePath, files: &Recorder<'_>) -> Result<Kustomization,
 }
 
 /// A new name is taken alone; a tag and a digest are taken as a pair.
-fn merge_image(images: &mut Vec<Image>, wanted: &api::Image) {
+pub(crate) fn merge_image(images: &mut Vec<Image>, wanted: &api::Image) {
     let position = images.iter().position(|image| image.name == wanted.name).unwrap_or_else(|| {
         images.push(Image { name: wanted.name.clone(), ..Image::default() });
         images.len() - 1

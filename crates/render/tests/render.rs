@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use weir_render::{Error, Rendered, Request, Target, render};
+use weir_render::{Error, Ignored, Rendered, Request, render};
 use weir_tree::Tree;
 
 fn tree(files: &[(&str, &str)]) -> Tree {
@@ -212,14 +212,16 @@ fn unchanged_reads_mean_an_unchanged_render() {
 }
 
 #[test]
-fn a_target_matches_patterns_and_labels() {
-    let target = |selector| Target::new(&serde_json::from_value(selector).unwrap());
+fn an_ignore_rule_matches_patterns_and_labels() {
     let web = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web-1", "labels": {"a": "b"}}});
+    let pointers = |target, path| {
+        let rule = serde_json::from_value(json!({"target": target, "paths": [path]})).unwrap();
+        Ignored::new(&[rule]).map(|ignored| ignored.pointers(&web))
+    };
+    let labelled = json!({"group": "apps", "name": "web-.*", "labelSelector": "a=b,c!=d"});
+    assert_eq!(pointers(labelled, "/spec").unwrap(), ["/spec"]);
+    assert!(pointers(json!({"name": "web"}), "/spec").unwrap().is_empty());
     assert!(
-        target(json!({"group": "apps", "name": "web-.*", "labelSelector": "a=b,c!=d"}))
-            .unwrap()
-            .matches(&web)
+        pointers(json!({"name": "*"}), "/spec").is_err() && pointers(json!({}), "spec").is_err()
     );
-    assert!(!target(json!({"name": "web"})).unwrap().matches(&web));
-    assert!(target(json!({"name": "*"})).is_err());
 }

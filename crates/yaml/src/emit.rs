@@ -26,6 +26,13 @@ pub fn to_indented_yaml(value: &Json) -> String {
     text
 }
 
+/// As [`to_yaml`], with keys in the order of their bytes.
+pub fn to_yaml_bytewise(value: &Json) -> String {
+    let mut text = String::new();
+    Writer { bytewise: true, ..Writer::new(&mut text, WIDTH, usize::MAX) }.document(value);
+    text
+}
+
 /// Appends one document to `out`, unless that makes it longer than [`MAX_OUTPUT_BYTES`].
 pub fn write_yaml(out: &mut String, value: &Json) -> Result<(), Error> {
     Writer::new(out, WIDTH, MAX_OUTPUT_BYTES).document(value);
@@ -38,11 +45,12 @@ pub(crate) struct Writer<'a> {
     width: usize,
     limit: usize,
     is_v3: bool,
+    bytewise: bool,
 }
 
 impl<'a> Writer<'a> {
     pub(crate) fn new(out: &'a mut String, width: usize, limit: usize) -> Self {
-        Self { out, column: 0, width, limit, is_v3: false }
+        Self { out, column: 0, width, limit, is_v3: false, bytewise: false }
     }
 
     fn document(&mut self, value: &Json) {
@@ -78,7 +86,11 @@ impl<'a> Writer<'a> {
             }
             Json::Object(object) => {
                 let mut entries: Vec<_> = object.iter().map(|(k, v)| (k.as_str(), v)).collect();
-                order::sort_by_key(&mut entries);
+                if self.bytewise {
+                    entries.sort_by_key(|(key, _)| *key);
+                } else {
+                    order::sort_by_key(&mut entries);
+                }
                 for (index, (key, value)) in entries.into_iter().enumerate() {
                     if index > 0 {
                         self.new_line(indent);

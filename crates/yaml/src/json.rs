@@ -152,6 +152,11 @@ pub fn to_go_json(value: &Json, indented: bool) -> String {
     let mut sorted = value.clone();
     sorted.sort_all_objects();
     let plain = if indented { format!("{sorted:#}") } else { sorted.to_string() };
+    escape_as_go(&plain)
+}
+
+/// Escapes in JSON text the characters that Go does, to keep it safe inside HTML.
+pub fn escape_as_go(plain: &str) -> String {
     let mut text = String::with_capacity(plain.len());
     for character in plain.chars() {
         if matches!(character, '<' | '>' | '&' | '\u{2028}' | '\u{2029}') {

@@ -13,8 +13,8 @@ mod scalar;
 mod timestamp;
 mod verbatim;
 
-pub use emit::{to_indented_yaml, to_yaml, write_yaml};
-pub use json::to_go_json;
+pub use emit::{to_indented_yaml, to_yaml, to_yaml_bytewise, write_yaml};
+pub use json::{escape_as_go, to_go_json};
 pub use node::{Entry, List, Map, Node, Value};
 pub use parse::{parse, parse_first};
 pub use rewrite::rewrite;

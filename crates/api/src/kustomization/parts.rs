@@ -93,13 +93,13 @@ pub struct Decryption {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Dependency {
-    /// The object's API version. Needed for any kind but Kustomization.
+    /// The object's API version. Needed for any kind but this object's own.
     pub api_version: Option<String>,
-    /// The object's kind. The default is Kustomization.
+    /// The object's kind. The default is this object's own.
     pub kind: Option<String>,
     /// The object's name.
     pub name: String,
-    /// The object's namespace. The default is this Kustomization's.
+    /// The object's namespace. The default is this object's own.
     pub namespace: Option<String>,
     /// A CEL expression over self and dep that replaces the usual test of readiness.
     pub ready_expr: Option<String>,

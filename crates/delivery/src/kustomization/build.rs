@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde_json::Value;
+
 use weir_api::ObjectId;
 use weir_api::kustomization::{KustomizationSpec, SubstituteReference};
 use weir_api::source::Artifact;
@@ -14,11 +14,14 @@ use weir_artifacts::Artifacts;
 use weir_cluster::Permit;
 use weir_plan::Owner;
 use weir_reconcile::{ConfigKind, Entries, Halt, Runtime};
-use weir_render::{Reads, Remote, Rendered, Request, Target, is_decryption_disabled};
+use weir_render::{
+    Ignored, Reads, Remote, Rendered, Request, add_metadata, is_decryption_disabled,
+};
 use weir_sops::Decryptor;
 use weir_tree::Tree;
 
 use super::decrypt::{Keyring, Keys};
+use crate::base::unreadable;
 use crate::{Options, RemoteBases, Skip};
 
 pub(super) struct Builds {
@@ -129,10 +132,7 @@ impl Builds {
         {
             return Ok(build.clone());
         }
-        let tree = self.artifacts.load(order.artifact).await.map_err(|error| match error {
-            weir_artifacts::Error::NotStored(_) => Halt::blocked("ArtifactFailed", error),
-            _ => Halt::retry("ArtifactFailed", error),
-        })?;
+        let tree = self.artifacts.load(order.artifact).await.map_err(unreadable)?;
         let (builds, earlier) = (self.clone(), usable.map(|cached| cached.build.clone()));
         let Order { variables, keys, reuse, .. } = order;
         let inputs = Inputs {
@@ -190,17 +190,11 @@ fn prepare(
     owner: &Owner,
     spec: &KustomizationSpec,
 ) -> Result<Box<[Wanted]>, String> {
-    let rules = spec
-        .ignore
-        .iter()
-        .map(|rule| Ok((rule.target.as_ref().map(Target::new).transpose()?, &rule.paths)));
-    let rules: Vec<_> = rules
-        .collect::<Result<_, weir_render::Error>>()
-        .map_err(|error| format!("spec.ignore: {error}"))?;
-    if let Some(path) =
-        rules.iter().flat_map(|(_, paths)| *paths).find(|path| !path.starts_with('/'))
-    {
-        return Err(format!("spec.ignore: {path:?} is not a JSON pointer such as /spec/replicas"));
+    let ignored = Ignored::new(&spec.ignore).map_err(|error| format!("spec.ignore: {error}"))?;
+    if spec.ignore.iter().flat_map(|rule| &rule.paths).any(String::is_empty) {
+        return Err(
+            "spec.ignore: a path is empty; write a JSON pointer such as /spec/replicas".into()
+        );
     }
     let common = spec.common_metadata.clone().unwrap_or_default();
     let labels: Entries = owner.labels().into_iter().chain(common.labels).collect();
@@ -211,28 +205,10 @@ fn prepare(
                 "{id} ({origin}) is encrypted with SOPS, and spec.decryption does not decrypt it"
             ));
         }
-        add_entries(&mut value, "labels", &labels)
-            .and_then(|()| add_entries(&mut value, "annotations", &common.annotations))
-            .map_err(|map| format!("{id} ({origin}): metadata.{map} is not a map"))?;
-        let chosen = rules
-            .iter()
-            .filter(|(target, _)| target.as_ref().is_none_or(|target| target.matches(&value)));
-        let ignored = chosen.flat_map(|(_, paths)| paths.iter().cloned()).collect();
+        add_metadata(&mut value, &labels, &common.annotations)
+            .map_err(|cause| format!("{id} ({origin}): {cause}"))?;
+        let ignored = ignored.pointers(&value);
         Ok(Wanted::new(value, origin, owner, ignored))
     });
     wanted.collect()
-}
-
-fn add_entries(
-    object: &mut Value,
-    map: &'static str,
-    entries: &Entries,
-) -> Result<(), &'static str> {
-    for (key, value) in entries {
-        match &mut object["metadata"][map] {
-            existing @ (Value::Null | Value::Object(_)) => existing[key] = value.as_str().into(),
-            _ => return Err(map),
-        }
-    }
-    Ok(())
 }

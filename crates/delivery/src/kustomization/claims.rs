@@ -15,7 +15,8 @@ use weir_plan::Owner;
 use super::build::Build;
 use super::prune::Baseline;
 use super::siblings::{Sibling, Siblings, Variables, without_namespace};
-use super::{Controller, route, source_id};
+use super::{Controller, source_id};
+use crate::base::Applier;
 use crate::clusters::{Cluster, Route};
 use crate::source::Source;
 
@@ -44,6 +45,7 @@ impl Claims for Rivals<'_> {
         async move {
             let rival = self
                 .controller
+                .base
                 .store
                 .get(&rival.0)
                 .filter(|rival| !rival.metadata.is_terminating());
@@ -105,13 +107,14 @@ impl<'a> Rivals<'a> {
 
     /// A remote cluster whose address cannot be read may be this one.
     async fn shares_cluster(&self, other: &ObjectId, spec: &KustomizationSpec) -> bool {
-        let (theirs, ours) = match (route(&other.namespace, spec), &self.cluster.address) {
+        let (theirs, ours) = match (spec.route(&other.namespace), &self.cluster.address) {
             (Some(theirs), Some(ours)) => (theirs, ours),
             (theirs, ours) => return theirs.is_none() && ours.is_none(),
         };
         let mut addresses = self.addresses.lock().await;
         if !addresses.contains_key(&theirs) {
-            addresses.insert(theirs.clone(), theirs.address(&self.controller.runtime.client).await);
+            addresses
+                .insert(theirs.clone(), theirs.address(&self.controller.base.runtime.client).await);
         }
         addresses[&theirs].as_ref().is_none_or(|theirs| theirs == ours)
     }
@@ -129,6 +132,7 @@ impl<'a> Rivals<'a> {
     async fn ids_of(&self, rival: &Kustomization) -> Option<HashSet<ObjectId>> {
         let source = self
             .controller
+            .base
             .sources
             .get(&source_id(&rival.metadata.namespace, &rival.spec))
             .await
@@ -157,7 +161,7 @@ impl<'a> Rivals<'a> {
         resource: &Resource,
         id: &ObjectId,
     ) -> bool {
-        let tenant = self.controller.tenant(self.cluster, &owner.namespace, spec);
+        let tenant = self.controller.base.tenant(self.cluster, &owner.namespace, spec);
         tenant.account().is_none() || tenant.may("patch", resource, id).await.unwrap_or(true)
     }
 
@@ -169,6 +173,7 @@ impl<'a> Rivals<'a> {
             && !siblings.leaving.contains(sibling.root())
             && self
                 .controller
+                .base
                 .store
                 .get(sibling.root())
                 .is_some_and(|root| !root.metadata.is_terminating())
@@ -212,7 +217,8 @@ impl<'a> Rivals<'a> {
             .iter()
             .filter(|other| other.id != claimant.id && self.counts(siblings, other));
         others.into_iter().any(|other| {
-            let live = self.controller.store.get(&other.id).filter(|_| other.declared_by.is_none());
+            let live =
+                self.controller.base.store.get(&other.id).filter(|_| other.declared_by.is_none());
             live.is_none_or(|live| {
                 !live.spec.suspend
                     && revision.is_some()

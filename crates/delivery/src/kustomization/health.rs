@@ -1,21 +1,15 @@
-//! `wait` and `healthChecks`. A wait is a string of short passes, each woken by a change.
-
-use std::time::Duration;
+//! `wait` and `healthChecks`.
 
 use tokio::time::Instant;
 use weir_api::Truth;
-use weir_apply::{Applied, Awaited, Job, summarize};
+use weir_apply::{Applied, Awaited, Job};
 use weir_reconcile::{Halt, Interest, Severity};
 
 use super::{Controller, Memory, Pass};
 use crate::given;
+use crate::waiting::{Verdict, Wait};
 
 const HEALTHY: &str = "Healthy";
-/// For objects that no watch tells of, the pause between looks grows from the one to the other.
-const FIRST_POLL: Duration = Duration::from_millis(200);
-const POLL: Duration = Duration::from_secs(5);
-/// A wait that has lasted this long names the Pods that it waits for, and looks at them as often.
-const LOOK_AT_PODS: Duration = Duration::from_secs(10);
 
 impl Controller {
     pub(super) async fn check_health(
@@ -32,60 +26,36 @@ impl Controller {
         }
         let settled = pass.status.common.conditions.is(HEALTHY, Truth::True)
             && memory.unhealthy_since.is_none();
-        let (mut awaited, mut lines) = match spec.wait {
+        let (mut awaited, unfindable) = match spec.wait {
             true => (applied.awaited, Vec::new()),
             false if settled && !job.repair && !memory.changed => return Ok(()),
             false => named_objects(pass, job, &applied).await,
         };
         awaited.retain(|object| object.id != job.owner.0);
-        awaited.iter().for_each(|object| pass.follow(&object.id, Interest::Hint));
-        let mut unready = job.unready(&awaited, &mut memory.ledger).await;
-        awaited.iter().for_each(|object| pass.unfollow(&object.id));
-        unready.iter().for_each(|object| pass.follow(&object.id, Interest::Hint));
-        if unready.is_empty() && lines.is_empty() {
-            if pass.status.common.conditions.is(HEALTHY, Truth::False) {
-                pass.event(Severity::Normal, "Progressing", "Health check passed");
+        let since = *memory.unhealthy_since.get_or_insert_with(Instant::now);
+        let fail_fast = self.base.options.gates.fail_fast;
+        match (Wait { objects: &awaited, unfindable, since, fail_fast })
+            .look(pass, job, &mut memory.ledger)
+            .await
+        {
+            Verdict::Healthy => {
+                if pass.status.common.conditions.is(HEALTHY, Truth::False) {
+                    pass.event(Severity::Normal, "Progressing", "Health check passed");
+                }
+                memory.unhealthy_since = None;
+                pass.set_condition(HEALTHY, Truth::True, "Succeeded", "Health check passed");
+                Ok(())
             }
-            memory.unhealthy_since = None;
-            pass.set_condition(HEALTHY, Truth::True, "Succeeded", "Health check passed");
-            return Ok(());
+            Verdict::Over(how) => {
+                let message = format!("health check {how}");
+                pass.set_condition(HEALTHY, Truth::False, "HealthCheckFailed", &message);
+                Err(Halt::retry("HealthCheckFailed", message))
+            }
+            Verdict::Waiting { message, until } => {
+                pass.set_condition(HEALTHY, Truth::Unknown, "Progressing", &message);
+                Err(Halt::Waiting { message, until })
+            }
         }
-
-        let (now, timeout) = (Instant::now(), job.timeout);
-        let since = *memory.unhealthy_since.get_or_insert(now);
-        let failed = self.options.gates.fail_fast && unready.iter().any(|object| object.failed);
-        let over = failed || now >= since + timeout;
-        if over || now >= since + LOOK_AT_PODS {
-            job.name_pods(&mut unready).await;
-        }
-        let unwatched = !lines.is_empty() || unready.iter().any(|object| object.unwatched);
-        if lines.is_empty() && unready.iter().all(|object| object.unseen) {
-            pass.expect_a_short_wait();
-        }
-        lines.extend(unready.iter().map(ToString::to_string));
-        let list = summarize(lines);
-        if over {
-            let how = if failed {
-                "failed".into()
-            } else {
-                format!("timed out after {}", weir_api::Duration(timeout))
-            };
-            let message = format!("health check {how}: {list}");
-            pass.set_condition(HEALTHY, Truth::False, "HealthCheckFailed", &message);
-            return Err(Halt::retry("HealthCheckFailed", message));
-        }
-        let message = format!("waiting for {list}");
-        pass.set_condition(HEALTHY, Truth::Unknown, "Progressing", &message);
-        Err(Halt::Waiting {
-            message,
-            until: (since + timeout).min(
-                now + if unwatched {
-                    ((now - since) / 2).clamp(FIRST_POLL, POLL)
-                } else {
-                    LOOK_AT_PODS
-                },
-            ),
-        })
     }
 }
 

@@ -11,7 +11,7 @@ use weir_api::kustomization::Kustomization;
 use weir_reconcile::{Hub, Store};
 
 use super::build::Builds;
-use super::route;
+use crate::base::Applier;
 
 #[derive(Default)]
 pub(super) struct Index {
@@ -52,10 +52,9 @@ impl Index {
 
     /// The others that reach the same cluster the same way, and whose inventories list this object.
     pub fn other_holders(&self, object: &ObjectId, own: &Kustomization) -> Vec<ObjectId> {
-        let key = self.hasher.hash_one((
-            route(&own.metadata.namespace, &own.spec),
-            object.to_inventory_id().as_str(),
-        ));
+        let key = self
+            .hasher
+            .hash_one((own.spec.route(&own.metadata.namespace), object.to_inventory_id().as_str()));
         let (state, own) = (self.state.lock(), &own.metadata);
         let others = state
             .holders
@@ -96,7 +95,7 @@ impl Index {
     ) -> HashSet<Arc<ObjectId>> {
         let [before, after] = [old, new].map(|object| {
             object.map_or((None, &[][..]), |object| {
-                (route(&id.namespace, &object.spec), object.status.inventory_entries())
+                (object.spec.route(&id.namespace), object.status.inventory_entries())
             })
         });
         let mut affected = HashSet::new();

@@ -3,12 +3,12 @@
 mod build;
 mod claims;
 mod decrypt;
-mod depends;
+
 mod finalize;
 mod health;
 mod history;
 mod index;
-pub(crate) mod prune;
+mod prune;
 mod reconcile;
 mod siblings;
 
@@ -16,38 +16,36 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use weir_api::kustomization::{Kustomization, KustomizationSpec};
-use weir_api::{ObjectId, Spec};
-use weir_apply::{Engine, Hint, Job, Ledger};
-use weir_artifacts::Artifacts;
-use weir_fetch::Fetcher;
+use weir_api::ObjectId;
+use weir_api::kustomization::{Dependency, HealthExpressions, KubeConfig, KustomizationSpec};
+use weir_apply::{Job, Ledger, Manner};
 use weir_fetch::git::Auth;
 use weir_plan::Owner;
 use weir_plan::health::Rules;
-use weir_plan::managers::FieldManager;
-use weir_reconcile::{Halt, Recent, Reconciler, Runtime, Store, Success};
+use weir_plan::managers::Predecessor;
+use weir_reconcile::{Halt, Recent, Reconciler, Success};
 
 use self::build::Builds;
 use self::claims::Rivals;
 use self::index::Index;
-use crate::clusters::{Cluster, Clusters, Route};
-use crate::source::Sources;
-use crate::{Options, RemoteBases, given};
+use crate::base::{Applier, Base};
+use crate::clusters::Cluster;
+use crate::progress::Progress;
+use crate::{Delivery, RemoteBases, given};
 
 type Pass = weir_reconcile::Pass<KustomizationSpec>;
 
+/// How the message of `Ready` begins while new objects are being created.
+pub(crate) const APPLYING: &str = "Applying revision";
 /// Owners that prune within this time of each other share one look at their siblings.
 const SIBLINGS_KEPT: Duration = Duration::from_secs(2);
 
 struct Controller {
-    runtime: Arc<Runtime>,
-    options: Options,
-    store: Arc<Store<Kustomization>>,
+    base: Base<KustomizationSpec>,
+    progress: Arc<Progress>,
     index: Arc<Index>,
-    sources: Sources,
     builds: Arc<Builds>,
     siblings: Recent<siblings::Key, Arc<siblings::Siblings>>,
-    clusters: Clusters,
 }
 
 /// What is remembered of one Kustomization. A new generation or a user's request clears it.
@@ -80,47 +78,57 @@ struct Memory {
     terminating_since: Option<Instant>,
 }
 
-pub(crate) async fn start(
-    runtime: Arc<Runtime>,
-    artifacts: Arc<Artifacts>,
-    fetcher: Arc<Fetcher>,
-    options: Options,
-) {
-    let store = Store::start(&runtime, KustomizationSpec::KIND.into());
-    let keys = decrypt::Keys::new(runtime.clone(), fetcher.clone(), &options);
-    let bases =
-        options.remote_bases.then(|| RemoteBases::new(fetcher, artifacts.limits(), Auth::None));
-    let builds = Arc::new(Builds::new(runtime.clone(), artifacts, keys, bases, &options));
+impl Memory {
+    fn use_cluster(&mut self, cluster: &Arc<Cluster>) {
+        if !self.cluster.replace(cluster.clone()).is_some_and(|old| Arc::ptr_eq(&old, cluster)) {
+            self.ledger = Ledger::default();
+        }
+    }
+}
+
+pub(crate) async fn start(delivery: &Delivery) {
+    let Delivery { runtime, artifacts, fetcher, options, sources, progress } = delivery;
+    let store = progress.kustomizations().clone();
+    let keys = decrypt::Keys::new(runtime.clone(), fetcher.clone(), options);
+    let bases = options
+        .remote_bases
+        .then(|| RemoteBases::new(fetcher.clone(), artifacts.limits(), Auth::None));
+    let builds = Arc::new(Builds::new(runtime.clone(), artifacts.clone(), keys, bases, options));
     let index = Index::follow(&store, runtime.hub.clone(), builds.clone());
     store.listed().await;
-    let (hub, shard) = (runtime.hub.clone(), options.shard.clone());
-    let hint = move |hint: Hint<'_>| match hint {
-        Hint::Edited { owner } => hub.nudge(owner),
-        Hint::Touched { object } => hub.changed(object),
-    };
-    let manager = FieldManager {
-        name: Controller::CONTROLLER.into(),
-        overrides: options.override_managers.clone(),
-    };
-    let engine = Engine::new(
-        &runtime.client,
-        KustomizationSpec::KIND,
-        manager,
-        options.concurrent,
-        options.custom_stage.clone(),
-        hint,
-    );
     let controller = Controller {
-        clusters: Clusters::new(runtime.client.clone(), engine, options.insecure_kubeconfig_tls),
-        sources: Sources::new(runtime.clone()),
+        base: Base::new(runtime.clone(), options.clone(), store.clone(), sources.clone()),
+        progress: progress.clone(),
         siblings: Recent::new(SIBLINGS_KEPT),
-        runtime: runtime.clone(),
-        store: store.clone(),
-        options,
         index,
         builds,
     };
-    weir_reconcile::run(runtime, Arc::new(controller), store, shard);
+    weir_reconcile::run(runtime.clone(), Arc::new(controller), store, options.shard.clone());
+}
+
+impl Applier for KustomizationSpec {
+    const MANAGER: &'static str = Controller::CONTROLLER;
+    const PREDECESSOR: Predecessor = Predecessor::Kubectl;
+
+    fn depends_on(&self) -> &[Dependency] {
+        &self.depends_on
+    }
+
+    fn health_expressions(&self) -> &[HealthExpressions] {
+        &self.health_check_exprs
+    }
+
+    fn kube_config(&self) -> Option<&KubeConfig> {
+        self.kube_config.as_ref()
+    }
+
+    fn service_account(&self) -> Option<&str> {
+        self.service_account_name.as_deref()
+    }
+
+    fn patience(&self) -> Duration {
+        self.timeout()
+    }
 }
 
 impl Reconciler for Controller {
@@ -139,40 +147,15 @@ impl Reconciler for Controller {
 }
 
 impl Controller {
-    /// Nothing if what `kubeConfig` names does not exist.
-    async fn cluster(
-        &self,
-        pass: &mut Pass,
-        memory: &mut Memory,
-    ) -> Result<Option<Arc<Cluster>>, Halt> {
-        let cluster = match route(pass.namespace(), &pass.object.spec) {
-            Some(route) => Box::pin(self.clusters.reach(pass, &route)).await?,
-            None => Some(self.clusters.local.clone()),
-        };
-        if memory.cluster.as_ref().map(Arc::as_ptr) != cluster.as_ref().map(Arc::as_ptr) {
-            (memory.cluster, memory.ledger) = (cluster.clone(), Ledger::default());
-        }
-        Ok(cluster)
-    }
-
-    fn tenant(
-        &self,
-        cluster: &Cluster,
-        namespace: &str,
-        spec: &KustomizationSpec,
-    ) -> weir_cluster::Client {
-        let account = self.options.account(namespace, spec.service_account_name.as_deref());
-        cluster.client.in_lane(namespace).acting_as(account)
-    }
-
     fn job<'a>(&'a self, claims: &'a Rivals<'a>, health: &'a Rules, repair: bool) -> Job<'a> {
         let (object, cluster) = (claims.own, claims.cluster);
         Job {
             engine: &cluster.engine,
-            client: self.tenant(cluster, &object.metadata.namespace, &object.spec),
+            client: self.base.tenant(cluster, &object.metadata.namespace, &object.spec),
             owner: Owner(object.id()),
             claims,
             health,
+            manner: Manner::default(),
             force: object.spec.force,
             repair,
             undoes_edits_at_once: object.metadata.is_marked(weir_api::keys::DRIFT, "immediate"),
@@ -182,7 +165,7 @@ impl Controller {
 }
 
 /// The source of a Kustomization in this namespace.
-fn source_id(namespace: &str, spec: &KustomizationSpec) -> ObjectId {
+pub(crate) fn source_id(namespace: &str, spec: &KustomizationSpec) -> ObjectId {
     let source = &spec.source_ref;
     ObjectId::new(
         weir_api::source::GROUP,
@@ -192,13 +175,6 @@ fn source_id(namespace: &str, spec: &KustomizationSpec) -> ObjectId {
     )
 }
 
-/// The way to the remote cluster of a Kustomization in this namespace, if it has one.
-fn route(namespace: &str, spec: &KustomizationSpec) -> Option<Route> {
-    Route::of(namespace, spec.kube_config.as_ref())
-}
-
-/// An inventory that cannot be read must not be replaced: that would orphan its objects.
 fn inventory(pass: &Pass) -> Result<weir_plan::Inventory, Halt> {
-    weir_plan::Inventory::read(pass.status.inventory_entries())
-        .map_err(|error| Halt::retry("ReconciliationFailed", format!("status.inventory: {error}")))
+    crate::base::read_inventory(pass.status.inventory_entries())
 }

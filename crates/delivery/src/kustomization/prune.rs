@@ -1,21 +1,16 @@
-//! Pruning, and telling the user what was held back and why.
-
-use std::time::Duration;
+//! Pruning, and what it may leave for later.
 
 use tokio::time::Instant;
+use weir_api::Truth;
 use weir_api::source::Artifact;
-use weir_api::{Conditions, Truth};
-use weir_apply::{Action, Applied, Job, Pruned, summarize};
+use weir_apply::{Applied, Job, Pruned, summarize};
 use weir_plan::Inventory;
-use weir_reconcile::{Halt, Severity};
+use weir_reconcile::Halt;
 
 use super::{Controller, Memory, Pass, source_id};
+use crate::holds::{self, DEFERRED, HELD};
 
-const HELD: &str = "PruneHeld";
-const DEFERRED: &str = "PruneDeferred";
 const MOVING: &str = "HandingOver";
-const FIRST_RECHECK: Duration = Duration::from_millis(500);
-const LONGEST_RECHECK: Duration = Duration::from_secs(300);
 
 /// The state of things before the change that causes a prune. A sibling that could not be built
 /// then, and has not changed since, cannot be where the objects went.
@@ -31,12 +26,6 @@ pub(super) struct Unsettled {
     /// Kept from the first try: later commits must not make a broken sibling look old.
     baseline: Option<Baseline>,
     since: Instant,
-}
-
-/// The digest that approves what these conditions say is held, and their account of it.
-pub fn approval_in(conditions: &Conditions) -> Option<(&str, &str)> {
-    let message = &conditions.get(HELD).or(conditions.get(DEFERRED))?.message;
-    Some((message.split_once("(list ")?.1.split_once(')')?.0, message))
 }
 
 /// After a takeover or an upgrade, the revision and the spec that were applied before should build
@@ -59,7 +48,8 @@ impl Controller {
             return memory.unsettled.as_ref()?.baseline.clone();
         }
         let born = self.index.seen(&pass.object.id())?.object;
-        let Some(arrival) = self.sources.arrival(&source_id(pass.namespace(), &pass.object.spec))
+        let Some(arrival) =
+            self.base.sources.arrival(&source_id(pass.namespace(), &pass.object.spec))
         else {
             return Some(Baseline { artifact: None, since: born });
         };
@@ -99,34 +89,14 @@ impl Controller {
         pruned: &Pruned,
     ) -> Result<(), Halt> {
         pass.status.inventory = Some(pruned.remaining.to_stored());
-        if !pruned.deleted.is_empty() {
-            memory.changed = true;
-            pass.event(
-                Severity::Normal,
-                "Progressing",
-                &summarize(pruned.deleted.iter().map(|id| format!("{id} {}", Action::Deleted))),
-            );
-        }
+        memory.changed |= !pruned.deleted.is_empty();
         let (baseline, now) = (self.baseline(pass, memory), Instant::now());
         let since = memory.unsettled.take().map_or(now, |unsettled| unsettled.since);
         if pruned.held.is_some() || !pruned.moving.is_empty() {
             memory.unsettled = Some(Unsettled { baseline, since });
-            pass.again_at(now + (now - since).clamp(FIRST_RECHECK, LONGEST_RECHECK));
+            pass.again_at(holds::next_check(since));
         }
-        let account = |in_doubt| {
-            let held = pruned.held.as_ref().filter(|held| held.in_doubt == in_doubt)?;
-            let (object, reasons) = (&pass.object.metadata, summarize(&held.reasons));
-            let command =
-                format!("weir approve kustomization/{} -n {}", object.name, object.namespace);
-            let (count, digest, objects) =
-                (held.objects.len(), &held.digest, summarize(&held.objects));
-            Some(format!(
-                "Not deleting {count} of its objects (list {digest}): {reasons}\nIf that is meant, run `{command}`. Held:\n{objects}"
-            ))
-        };
-        let (held, deferred) = (account(false), account(true));
-        pass.report(HELD, HELD, held);
-        pass.report(DEFERRED, DEFERRED, deferred);
+        holds::tell(pass, pruned);
         if pruned.moving.is_empty() {
             pass.remove_condition(MOVING);
         } else {

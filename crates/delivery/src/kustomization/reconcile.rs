@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use tokio::time::Instant;
+use weir_api::kustomization::Kustomization;
 use weir_api::source::Artifact;
-use weir_api::{ObjectId, Truth, keys};
+use weir_api::{Truth, keys};
 use weir_apply::{Applied, Job, Recorder, Report, summarize};
 use weir_artifacts::Artifacts;
 use weir_plan::Inventory;
@@ -13,8 +15,10 @@ use weir_reconcile::{ConfigKind, Entries, Halt, Interest, Severity, Success};
 
 use super::build::{Build, Built, Order, Reuse, variable_sources};
 use super::claims::Rivals;
-use super::{Controller, Memory, Pass, history, inventory, prune, source_id};
+use super::{APPLYING, Controller, Memory, Pass, history, inventory, prune, source_id};
+use crate::base::{Applier, missing_kubeconfig};
 use crate::source::Source;
+use crate::telling::{UNDONE_LATER, tell_drift, tell_undeclared};
 
 const SUCCEEDED: &str = "ReconciliationSucceeded";
 
@@ -38,7 +42,11 @@ impl Controller {
         memory.repair |= pass.status.last_attempted_revision.as_ref() != Some(&artifact.revision);
         memory.gated |= memory.repair || pass.input_changed;
         if memory.gated {
-            Box::pin(self.check_dependencies(pass, &artifact)).await?;
+            Box::pin(
+                self.base
+                    .check_dependencies(pass, &|other| self.lag(&object, &artifact, other).boxed()),
+            )
+            .await?;
             memory.gated = false;
         }
 
@@ -87,22 +95,7 @@ impl Controller {
 
     async fn source(&self, pass: &mut Pass) -> Result<(Arc<Source>, Artifact), Halt> {
         let id = source_id(pass.namespace(), &pass.object.spec);
-        self.check_access(pass.namespace(), &id)?;
-        pass.follow(&id, Interest::Input);
-        let source = self
-            .sources
-            .get(&id)
-            .await?
-            .ok_or_else(|| Halt::blocked("ArtifactFailed", format!("there is no {id}")))?;
-        let namespace = ObjectId::namespace(pass.namespace());
-        pass.follow(&namespace, Interest::Hint);
-        if !self.sources.admits(&source, &namespace.name).await? {
-            return Err(Halt::blocked(
-                "AccessDenied",
-                format!("the accessFrom of {id} does not admit {namespace}"),
-            ));
-        }
-        pass.unfollow(&namespace);
+        let source = self.base.source(pass, &id, Interest::Input).await?;
         let Some(artifact) = source.status.artifact.clone() else {
             let why = source.trouble().map(|trouble| format!(": {trouble}")).unwrap_or_default();
             return Err(Halt::blocked("ArtifactFailed", format!("{id} has no artifact{why}")));
@@ -114,23 +107,23 @@ impl Controller {
         Ok((source, artifact))
     }
 
-    /// Whether a Kustomization in this namespace may use the source.
-    pub(super) fn check_access(&self, namespace: &str, source: &ObjectId) -> Result<(), Halt> {
-        if source.namespace != namespace && !self.options.cross_namespace_refs {
-            return Err(Halt::stalled(
-                "AccessDenied",
-                format!(
-                    "{source} is in another namespace, which --no-cross-namespace-refs forbids"
-                ),
-            ));
-        }
-        if source.kind == "ExternalArtifact" && !self.options.gates.external_artifacts {
-            return Err(Halt::stalled(
-                "FeatureGateDisabled",
-                "an ExternalArtifact needs --feature-gates=ExternalArtifact=true",
-            ));
-        }
-        Ok(())
+    /// The revision tells whether a dependency's pass is under way.
+    async fn lag(
+        &self,
+        own: &Kustomization,
+        artifact: &Artifact,
+        other: Arc<Kustomization>,
+    ) -> Result<Option<String>, Halt> {
+        let theirs = source_id(&other.metadata.namespace, &other.spec);
+        let wanted = if theirs == source_id(&own.metadata.namespace, &own.spec) {
+            Some(artifact.revision.clone())
+        } else {
+            let source = self.base.sources.get(&theirs).await?.filter(|_| !other.spec.suspend);
+            source.and_then(|source| Some(source.status.artifact.as_ref()?.revision.clone()))
+        };
+        let unapplied =
+            wanted.filter(|wanted| other.status.last_applied_revision.as_ref() != Some(wanted));
+        Ok(unapplied.map(|wanted| format!("has not applied {wanted}")))
     }
 
     async fn build(
@@ -169,19 +162,16 @@ impl Controller {
         if memory.applied.replace(built.digest.clone()).as_ref() != Some(&built.digest) {
             memory.unhealthy_since = None;
         }
-        let missing = || {
-            Halt::blocked(
-                "ReconciliationFailed",
-                "the Secret or ConfigMap that spec.kubeConfig names does not exist",
-            )
-        };
-        let cluster = self.cluster(pass, memory).await?.ok_or_else(missing)?;
+        let cluster = self.base.cluster(pass).await?.ok_or_else(missing_kubeconfig)?;
+        memory.use_cluster(&cluster);
         let mut rivals =
             Rivals::new(self, &object, &cluster, Some(source), self.baseline(pass, memory));
         rivals.own_doubt = prune::unexplained(pass, memory);
         let job = self.job(&rivals, rules, memory.repair);
         let (report, applied) =
             job.apply(&built.objects, &had, &mut memory.ledger, &mut StatusRecorder(pass)).await;
+        self.progress
+            .note(&object.id(), pass.status.last_attempted_revision.as_deref().unwrap_or_default());
         memory.changed |= !report.changes.is_empty();
         tell(pass, &report);
         let applied = applied
@@ -232,12 +222,7 @@ fn rules(pass: &Pass, memory: &mut Memory) -> Result<Arc<Rules>, Halt> {
     if let Some(rules) = &memory.rules {
         return Ok(rules.clone());
     }
-    let invalid =
-        |error| Halt::stalled("InvalidCELExpression", format!("spec.healthCheckExprs: {error}"));
-    Ok(memory
-        .rules
-        .insert(Arc::new(Rules::compile(&spec.health_check_exprs).map_err(invalid)?))
-        .clone())
+    Ok(memory.rules.insert(Arc::new(spec.health_rules()?)).clone())
 }
 
 /// The values of `substituteFrom`. Only "not found" excuses an optional one.
@@ -270,9 +255,7 @@ async fn variables(pass: &mut Pass) -> Result<Entries, Halt> {
 /// Puts what applying did into the draft and into events.
 fn tell(pass: &mut Pass, report: &Report) {
     pass.status.inventory = Some(report.inventory.to_stored());
-    if !report.undone.is_empty() {
-        pass.event(Severity::Warning, "DriftCorrected", &summarize(&report.undone));
-    }
+    tell_drift(pass, report, UNDONE_LATER);
     if !report.changes.is_empty() {
         pass.event(
             Severity::Normal,
@@ -280,20 +263,7 @@ fn tell(pass: &mut Pass, report: &Report) {
             &summarize(report.changes.iter().map(|(id, action)| format!("{id} {action}"))),
         );
     }
-    if !report.undeclared.is_empty() {
-        let fields = summarize(&report.undeclared);
-        pass.event(
-            Severity::Warning,
-            "UnknownFields",
-            &format!("the cluster does not know these fields, so they were left out:\n{fields}"),
-        );
-    }
-    let drift = format!(
-        "{}\nThis is undone at the next interval; suspend to keep it.",
-        summarize(&report.drifts)
-    );
-    pass.report("Drifted", "DriftDetected", (!report.drifts.is_empty()).then_some(drift));
-    report.again.into_iter().for_each(|time| pass.again_at(time));
+    tell_undeclared(pass, report);
 }
 
 struct StatusRecorder<'a>(&'a mut Pass);
@@ -306,6 +276,6 @@ impl Recorder for StatusRecorder<'_> {
             pass.remove_condition("Healthy");
         }
         let revision = pass.status.last_attempted_revision.clone().unwrap_or_default();
-        pass.save(&format!("Applying revision {revision}")).await
+        pass.save(&format!("{APPLYING} {revision}")).await
     }
 }

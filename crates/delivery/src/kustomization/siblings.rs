@@ -98,8 +98,12 @@ impl Controller {
         let place =
             home.as_ref().map(|(origin, artifact)| (origin.clone(), artifact.revision.clone()));
         let search = async {
-            let existing =
-                self.store.all().into_iter().filter(|object| !object.metadata.is_terminating());
+            let existing = self
+                .base
+                .store
+                .all()
+                .into_iter()
+                .filter(|object| !object.metadata.is_terminating());
             let open = existing
                 .map(|object| {
                     Arc::new(Sibling {
@@ -122,7 +126,9 @@ impl Controller {
             };
             search.run().await.map(Arc::new)
         };
-        self.siblings.get((place, self.index.spec_changes(), self.sources.changes()), search).await
+        self.siblings
+            .get((place, self.index.spec_changes(), self.base.sources.changes()), search)
+            .await
     }
 
     /// Builds for another Kustomization. Also returns whether all of its variables and keys were there.
@@ -133,7 +139,7 @@ impl Controller {
         known: &mut Variables,
     ) -> Result<(Arc<Build>, bool), Halt> {
         let (mut variables, mut complete) = (Entries::new(), true);
-        let (client, namespace) = (&self.runtime.client, &sibling.id.namespace);
+        let (client, namespace) = (&self.base.runtime.client, &sibling.id.namespace);
         for (kind, reference) in variable_sources(&sibling.spec) {
             let found = known.read(client, kind, namespace, &reference.name).await?;
             complete &= reference.optional || found.is_some();
@@ -184,7 +190,7 @@ impl Search<'_> {
     /// A commit that removes a Kustomization usually removes its directory too. That it cannot be
     /// built then must not hold up the very prune that removes it.
     fn find_leaving(&mut self) {
-        let (store, mut staying) = (&self.controller.store, self.controller.store.all());
+        let (store, mut staying) = (&self.controller.base.store, self.controller.base.store.all());
         let is_dropped = |child: &Kustomization, found: &Siblings| {
             let (id, own) = (child.id(), Owner(child.id()));
             let parent = own.peer_in(&child.metadata).and_then(|parent| store.get(&parent.0));
@@ -217,16 +223,16 @@ impl Search<'_> {
 
     async fn visit(&mut self, sibling: Arc<Sibling>) -> Result<(), Halt> {
         let id = source_id(&sibling.id.namespace, &sibling.spec);
-        if self.controller.check_access(&sibling.id.namespace, &id).is_err() {
+        if self.controller.base.check_access(&sibling.id.namespace, &id).is_err() {
             return Ok(());
         }
-        let Some(source) = self.controller.sources.get(&id).await? else {
+        let Some(source) = self.controller.base.sources.get(&id).await? else {
             self.sourceless.push(sibling);
             return Ok(());
         };
         match (&self.home, &source.status.artifact) {
             (Some((origin, _)), _) if source.origin() != origin => {}
-            _ if !self.controller.sources.admits(&source, &sibling.id.namespace).await? => {}
+            _ if !self.controller.base.sources.admits(&source, &sibling.id.namespace).await? => {}
             (Some((_, ours)), theirs)
                 if theirs
                     .as_ref()
@@ -292,7 +298,8 @@ impl Search<'_> {
             !live.metadata.is_terminating()
                 && live.spec == KustomizationSpec { suspend: live.spec.suspend, ..spec.clone() }
         };
-        if !self.controller.store.get(id).is_some_and(same) && self.declared.insert(id.clone()) {
+        if !self.controller.base.store.get(id).is_some_and(same) && self.declared.insert(id.clone())
+        {
             self.open.push_back(Arc::new(Sibling {
                 id: id.clone(),
                 spec,

@@ -1,5 +1,6 @@
 //! Whether an object has reached the state that was asked of it.
 
+mod helm3;
 mod pods;
 mod workloads;
 
@@ -35,7 +36,20 @@ impl Health {
 
 /// The built-in rules, with the user's expressions for the kinds that have some.
 #[derive(Debug, Default)]
-pub struct Rules(Vec<Custom>);
+pub struct Rules {
+    standard: Standard,
+    custom: Vec<Custom>,
+}
+
+/// Which built-in rules apply.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Standard {
+    #[default]
+    Usual,
+    Helm3,
+    /// A Pod must run to its end.
+    Hook,
+}
 
 #[derive(Debug)]
 struct Custom {
@@ -47,6 +61,14 @@ struct Custom {
 }
 
 impl Rules {
+    pub fn by(standard: Standard) -> Self {
+        Self { standard, custom: Vec::new() }
+    }
+
+    pub fn with_standard(self, standard: Standard) -> Self {
+        Self { standard, ..self }
+    }
+
     pub fn compile(expressions: &[HealthExpressions]) -> Result<Self, cel::Error> {
         let optional = |text: &Option<String>| {
             text.as_deref().filter(|t| !t.is_empty()).map(Condition::compile).transpose()
@@ -60,13 +82,22 @@ impl Rules {
                 current: Condition::compile(&given.current)?,
             })
         };
-        expressions.iter().map(compile).collect::<Result<_, _>>().map(Self)
+        let custom = expressions.iter().map(compile).collect::<Result<_, _>>()?;
+        Ok(Self { standard: Standard::Usual, custom })
     }
 
     pub fn judge(&self, object: &Value) -> Health {
         let id = ObjectId::of(object);
         if !object["metadata"]["deletionTimestamp"].is_null() {
             return Health::InProgress("it is being deleted".into());
+        }
+        let has_own_rule = self.custom.iter().any(|custom| custom.group == id.group);
+        match self.standard {
+            Standard::Hook if id.is("", "Pod") => return pods::finished(object),
+            Standard::Helm3 if !has_own_rule && let Some(verdict) = helm3::judge(&id, object) => {
+                return verdict;
+            }
+            _ => {}
         }
         // Workload controllers always write it, so there its absence counts.
         let observed = object["status"]["observedGeneration"]
@@ -80,7 +111,7 @@ impl Rules {
                 .filter(|ready| ready["observedGeneration"] == object["metadata"]["generation"]);
             return current.map_or(Health::Unseen, |ready| Health::InProgress(explain(ready)));
         }
-        let in_group = self.0.iter().filter(|custom| custom.group == id.group);
+        let in_group = self.custom.iter().filter(|custom| custom.group == id.group);
         let fitting =
             in_group.filter(|custom| custom.kind.as_ref().is_none_or(|kind| *kind == id.kind));
         match fitting.max_by_key(|custom| custom.kind.is_some()) {

@@ -31,6 +31,15 @@ pub(super) fn pod(pod: &Value) -> Health {
     }
 }
 
+/// For a Pod that is meant to run to its end.
+pub(super) fn finished(pod: &Value) -> Health {
+    match text(&pod["status"]["phase"]) {
+        "Succeeded" => Health::Current,
+        "Failed" => Health::Failed(pod_trouble(pod).unwrap_or_else(|| "it failed".into())),
+        _ => Health::InProgress(pod_trouble(pod).unwrap_or_else(|| "it is still running".into())),
+    }
+}
+
 /// Why a Pod is not ready, or nothing if it is ready or has succeeded.
 pub fn pod_trouble(pod: &Value) -> Option<String> {
     if condition(pod, "Ready", "True").is_some() || pod["status"]["phase"] == "Succeeded" {

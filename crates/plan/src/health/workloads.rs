@@ -4,11 +4,11 @@ use serde_json::Value;
 
 use super::{Health, condition, explain, wait_unless};
 
-fn count(object: &Value, field: &str) -> i64 {
+pub(super) fn count(object: &Value, field: &str) -> i64 {
     object["status"][field].as_i64().unwrap_or(0)
 }
 
-fn replicas(object: &Value) -> i64 {
+pub(super) fn replicas(object: &Value) -> i64 {
     object["spec"]["replicas"].as_i64().unwrap_or(1)
 }
 

@@ -4,17 +4,18 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use serde_json::json;
-use weir_api::kustomization::{Kustomization, KustomizationSpec};
-use weir_api::{Spec, keys};
+use weir_api::helm_release::HelmReleaseSpec;
+use weir_api::kustomization::KustomizationSpec;
+use weir_api::{Common, Kind, Spec, keys};
 use weir_cluster::{Client, Patch, Resource};
 
 use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The owner whose prune is held, as kustomization/NAME
-    #[arg(value_name = "KIND/NAME", value_parser = kustomization_name)]
-    name: String,
+    /// The owner whose prune is held, as kustomization/NAME or helmrelease/NAME
+    #[arg(value_name = "KIND/NAME", value_parser = owner)]
+    owner: (Kind, String),
     /// The owner's namespace
     #[arg(short, long, default_value = "flux-system")]
     namespace: String,
@@ -29,26 +30,24 @@ pub struct Args {
     context: Option<String>,
 }
 
-fn kustomization_name(text: &str) -> Result<String, &'static str> {
-    match text.split_once('/') {
-        Some((kind, name))
-            if ["kustomization", "kustomizations", "ks"].contains(&&*kind.to_lowercase()) =>
-        {
-            Ok(name.into())
-        }
-        _ => Err("write it as kustomization/NAME"),
-    }
+fn owner(text: &str) -> Result<(Kind, String), &'static str> {
+    const USAGE: &str = "write it as kustomization/NAME or helmrelease/NAME";
+    let (word, name) = text.split_once('/').ok_or(USAGE)?;
+    let kinds = [(KustomizationSpec::KIND, "ks"), (HelmReleaseSpec::KIND, "hr")];
+    let named = |(kind, short): &(Kind, &str)| {
+        [kind.kind, kind.plural, short].iter().any(|it| it.eq_ignore_ascii_case(word))
+    };
+    Ok((kinds.into_iter().find(named).ok_or(USAGE)?.0, name.into()))
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let client = Client::connect(args.kubeconfig.as_deref(), args.context.as_deref()).await?;
-    let resource = Resource::from(KustomizationSpec::KIND);
-    let id = resource.id(&args.namespace, &args.name);
+    let resource = Resource::from(args.owner.0);
+    let id = resource.id(&args.namespace, &args.owner.1);
     let found = client.get(&resource, &id.namespace, &id.name).await?;
-    let owner: Kustomization =
-        serde_json::from_value(found.with_context(|| format!("there is no {id}; is -n right?"))?)?;
-    let Some((digest, account)) = weir_delivery::approval_in(&owner.status.common.conditions)
-    else {
+    let mut found = found.with_context(|| format!("there is no {id}; is -n right?"))?;
+    let status: Common = serde_json::from_value(found["status"].take())?;
+    let Some((digest, account)) = weir_delivery::approval_in(&status.conditions) else {
         bail!("{id} holds no prune, so there is nothing to approve");
     };
     if let Some(list) = args.list.filter(|list| list != digest) {

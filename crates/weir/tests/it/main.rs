@@ -12,6 +12,7 @@ mod moving;
 mod oci;
 mod operating;
 mod pruning;
+mod releases;
 mod remote;
 mod sandbox;
 mod secrets;

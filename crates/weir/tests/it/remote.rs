@@ -9,7 +9,7 @@ use weir_sandbox::{ControlPlane, Options, User};
 
 use crate::world::*;
 
-static FAR: LazyLock<ControlPlane> =
+pub static FAR: LazyLock<ControlPlane> =
     LazyLock::new(|| ControlPlane::start(Options::default()).unwrap());
 
 fn kubeconfig() -> String {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use weir_api::{Metadata, ObjectId, keys};
-use weir_cluster::{Client, DryRun, Patch, Query, Resource};
+use weir_cluster::{Client, Patch, Query, Resource};
 use weir_sandbox::{
     AuditedRequest, ControlPlane, GitOptions, GitServer, Options, Repository, User,
 };
@@ -189,19 +189,23 @@ impl Weir {
         reply
     }
 
-    /// How many passes of Kustomizations have ended.
-    pub async fn passes(&self) -> u64 {
+    /// How many passes of this kind have ended.
+    async fn passes_of(&self, kind: &str) -> u64 {
         let text = String::from_utf8(self.http("--metrics-addr", "/metrics").await).unwrap();
         let counts = text.lines().filter(|line| {
-            line.starts_with("controller_runtime_reconcile_total{controller=\"kustomization\"")
+            line.starts_with(&format!("controller_runtime_reconcile_total{{controller=\"{kind}\""))
         });
         counts.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
     }
 
     pub async fn wait_for_passes(&self, more: u64) {
-        let goal = self.passes().await + more;
+        self.wait_for_passes_of("kustomization", more).await;
+    }
+
+    pub async fn wait_for_passes_of(&self, kind: &str, more: u64) {
+        let goal = self.passes_of(kind).await + more;
         until("more passes", async || {
-            Some(self.passes().await).filter(|now| *now >= goal).ok_or("too few".into())
+            Some(self.passes_of(kind).await).filter(|now| *now >= goal).ok_or("too few".into())
         })
         .await;
     }
@@ -307,6 +311,7 @@ impl World {
             "Kustomization" => "kustomize.toolkit.fluxcd.io/v1",
             "GitRepository" | "OCIRepository" | "Bucket" | "ExternalArtifact"
             | "HelmRepository" | "HelmChart" => "source.toolkit.fluxcd.io/v1",
+            "HelmRelease" => "helm.toolkit.fluxcd.io/v2",
             "Deployment" => "apps/v1",
             "Job" => "batch/v1",
             "Lease" => "coordination.k8s.io/v1",
@@ -334,7 +339,7 @@ impl World {
             let id = ObjectId::of(&object);
             let resource =
                 self.admin.resolve(object["apiVersion"].as_str().unwrap(), &id.kind).await.unwrap();
-            let patch = Patch::Apply(object.to_string().into(), DryRun::No);
+            let patch = Patch::Apply(object.to_string().into());
             self.admin.patch::<Value>(&resource, &id, "test", patch).await.unwrap();
         }
     }
@@ -458,8 +463,12 @@ impl World {
     }
 
     pub fn approve(&self, name: &str) -> Output {
+        self.approve_of(&format!("kustomization/{name}"))
+    }
+
+    pub fn approve_of(&self, owner: &str) -> Output {
         let mut command = Command::new(env!("CARGO_BIN_EXE_weir"));
-        command.args(["approve", &format!("kustomization/{name}"), "-n", &self.ns]);
+        command.args(["approve", owner, "-n", &self.ns]);
         command.env("KUBECONFIG", PLANE.kubeconfig(User::Admin)).output().unwrap()
     }
 

@@ -21,6 +21,8 @@ pub enum Role {
     Source,
     /// Applies Kustomizations
     Kustomize,
+    /// Releases HelmReleases
+    Helm,
 }
 
 /// Go's boolean flags are written `--name` or `--name=false`.
@@ -47,7 +49,7 @@ pub struct Args {
     #[arg(long, env = "RUNTIME_NAMESPACE", default_value = "flux-system")]
     pub runtime_namespace: String,
     /// What this process does
-    #[arg(long, value_delimiter = ',', default_value = "source,kustomize")]
+    #[arg(long, value_delimiter = ',', default_value = "source,kustomize,helm")]
     pub roles: Vec<Role>,
     /// Work only while holding the lease of each role
     #[arg(long, go_switch = "false", action = ArgAction::Set)]
@@ -90,7 +92,7 @@ pub struct Args {
     #[arg(long, default_value_t = 10 << 20, help_heading = "Artifacts")]
     pub helm_chart_max_size: u64,
 
-    /// The ServiceAccount that a Kustomization acts as if it names none; with the gate
+    /// The ServiceAccount that a Kustomization or a HelmRelease acts as if it names none; with the gate
     /// ObjectLevelWorkloadIdentity, also the cloud identity of sources
     #[arg(long, help_heading = "Tenants")]
     pub default_service_account: Option<String>,
@@ -179,7 +181,11 @@ impl Args {
             "" => String::new(),
             selector => format!("-{}", &hex::encode(Sha256::digest(selector))[..8]),
         };
-        let all = [(Role::Source, weir_sources::LEASE), (Role::Kustomize, weir_delivery::LEASE)];
+        let all = [
+            (Role::Source, weir_sources::LEASE),
+            (Role::Kustomize, weir_delivery::KUSTOMIZE_LEASE),
+            (Role::Helm, weir_delivery::HELM_LEASE),
+        ];
         all.iter()
             .filter(|(role, _)| self.enable_leader_election && self.roles.contains(role))
             .map(|(_, lease)| format!("{lease}{shard}"))
@@ -205,11 +211,18 @@ fn gates(text: &str) -> Result<Gates, String> {
             "DisableFailFastBehavior" => gates.fail_fast = !on,
             "ExternalArtifact" => gates.external_artifacts = on,
             "ObjectLevelWorkloadIdentity" => gates.object_identity = on,
+            "UseHelm3Defaults" => gates.helm3_defaults = on,
+            "DefaultToRetryOnFailure" => gates.retry_on_failure = on,
+            "DisableChartDigestTracking" => gates.chart_digest_tracking = !on,
             // These tune Flux's caches and waits, and change nothing that is applied.
             "CacheSecretsAndConfigMaps"
             | "DisableStatusPollerCache"
             | "CancelHealthCheckOnNewRevision"
-            | "DirectSourceFetch" => {}
+            | "DirectSourceFetch"
+            | "OOMWatch"
+            | "DetectDrift"
+            | "CorrectDrift"
+            | "AdoptLegacyReleases" => {}
             _ if !on => {}
             _ => return Err(format!("Weir cannot honour the gate {name}")),
         }

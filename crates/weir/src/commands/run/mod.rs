@@ -12,6 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use weir_api::Spec;
 use weir_api::bucket::BucketSpec;
 use weir_api::git::GitRepositorySpec;
+use weir_api::helm_release::HelmReleaseSpec;
 use weir_api::helm_source::{HelmChartSpec, HelmRepositorySpec};
 use weir_api::kustomization::KustomizationSpec;
 use weir_api::oci::OciRepositorySpec;
@@ -128,6 +129,7 @@ pub async fn start(Config { args, cloud, folder, skip }: Config) -> anyhow::Resu
         (Role::Source, HelmRepositorySpec::KIND),
         (Role::Source, HelmChartSpec::KIND),
         (Role::Kustomize, KustomizationSpec::KIND),
+        (Role::Helm, HelmReleaseSpec::KIND),
     ];
     for (_, kind) in kinds.iter().filter(|(role, _)| has(*role)) {
         match client.resolve(&kind.api_version(), kind.kind).await {
@@ -160,26 +162,30 @@ pub async fn start(Config { args, cloud, folder, skip }: Config) -> anyhow::Resu
         };
         weir_sources::start(runtime.clone(), artifacts.clone(), fetcher.clone(), options).await;
     }
+    let options = weir_delivery::Options {
+        shard,
+        concurrent: args.concurrent,
+        default_service_account: args.default_service_account,
+        cross_namespace_refs: !args.no_cross_namespace_refs,
+        remote_bases: !args.no_remote_bases,
+        insecure_kubeconfig_tls: args.insecure_kubeconfig_tls,
+        override_managers: args
+            .override_manager
+            .into_iter()
+            .filter(|prefix| !prefix.is_empty())
+            .collect(),
+        custom_stage: args.custom_apply_stage_kinds,
+        sops_age_secret: args.sops_age_secret,
+        sops_vault_config_map: args.sops_vault_configmap,
+        gates: args.feature_gates,
+        skip,
+    };
+    let delivery = weir_delivery::Delivery::new(runtime.clone(), artifacts, fetcher, options);
     if has(Role::Kustomize) {
-        let options = weir_delivery::Options {
-            shard,
-            concurrent: args.concurrent,
-            default_service_account: args.default_service_account,
-            cross_namespace_refs: !args.no_cross_namespace_refs,
-            remote_bases: !args.no_remote_bases,
-            insecure_kubeconfig_tls: args.insecure_kubeconfig_tls,
-            override_managers: args
-                .override_manager
-                .into_iter()
-                .filter(|prefix| !prefix.is_empty())
-                .collect(),
-            custom_stage: args.custom_apply_stage_kinds,
-            sops_age_secret: args.sops_age_secret,
-            sops_vault_config_map: args.sops_vault_configmap,
-            gates: args.feature_gates,
-            skip,
-        };
-        weir_delivery::start(runtime.clone(), artifacts, fetcher, options).await;
+        delivery.start_kustomizations().await;
+    }
+    if has(Role::Helm) {
+        delivery.start_helm_releases().await;
     }
     Ok(Running { runtime, _storage: storage })
 }

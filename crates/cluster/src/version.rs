@@ -1,0 +1,100 @@
+//! The cluster's version and every API that it serves, as charts ask about them.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde::Deserialize;
+
+use crate::client::Call;
+use crate::resource::api_version;
+use crate::{Client, Error};
+
+/// Asks for every group, version and kind in one reply.
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Offering {
+    /// Such as `v1.34.3`.
+    pub version: String,
+    /// Such as `apps/v1` and `apps/v1/Deployment`, sorted.
+    pub apis: Vec<String>,
+}
+
+/// The last answer, and when it was asked for. The lock lets one caller ask for all.
+pub(crate) type LastOffering = tokio::sync::Mutex<Option<(Instant, Arc<Offering>)>>;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct BuildInfo {
+    git_version: String,
+}
+
+#[derive(Deserialize)]
+struct Groups {
+    items: Vec<Group>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Group {
+    metadata: weir_api::Metadata,
+    versions: Vec<Version>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Version {
+    version: String,
+    resources: Vec<Served>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Served {
+    response_kind: Option<ResponseKind>,
+    subresources: Vec<Served>,
+}
+
+#[derive(Deserialize)]
+struct ResponseKind {
+    kind: String,
+}
+
+impl Client {
+    /// What the cluster offered at some moment after `since`.
+    pub async fn offering(&self, since: Instant) -> Result<Arc<Offering>, Error> {
+        let mut last = self.discovery.offering.lock().await;
+        if let Some((_, offering)) = last.as_ref().filter(|(asked, _)| *asked >= since) {
+            return Ok(offering.clone());
+        }
+        let (asked, client) = (Instant::now(), self.acting_as(None));
+        let groups =
+            |path: &str| client.call(Call { accept: AGGREGATED, ..Call::get(path.into()) });
+        let (build, core, others) = tokio::try_join!(
+            client.call(Call::get("/version".into())),
+            groups("/api"),
+            groups("/apis")
+        )?;
+        let mut apis = Vec::new();
+        for body in [core, others] {
+            serde_json::from_slice::<Groups>(&body)?.items.iter().for_each(|g| g.list(&mut apis));
+        }
+        apis.sort();
+        apis.dedup();
+        let version = serde_json::from_slice::<BuildInfo>(&build)?.git_version;
+        Ok(last.insert((asked, Arc::new(Offering { version, apis }))).1.clone())
+    }
+}
+
+impl Group {
+    fn list(&self, apis: &mut Vec<String>) {
+        for Version { version, resources } in &self.versions {
+            let api = api_version(&self.metadata.name, version);
+            let all =
+                resources.iter().flat_map(|served| served.subresources.iter().chain([served]));
+            let kinds = all.filter_map(|served| served.response_kind.as_ref());
+            apis.extend(kinds.map(|ResponseKind { kind }| format!("{api}/{kind}")));
+            apis.push(api);
+        }
+    }
+}
