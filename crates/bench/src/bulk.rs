@@ -14,8 +14,8 @@ use crate::report::Results;
 use crate::scenarios::Bench;
 
 /// Long enough that no interval ends during a scenario.
-const INTERVAL: &str = "60m";
-const VERSIONS: [&str; 2] = ["1.0.0", "2.0.0"];
+pub const INTERVAL: &str = "60m";
+pub const VERSIONS: [&str; 2] = ["1.0.0", "2.0.0"];
 
 /// Two versions of each app, which differ in the Deployment's image.
 pub struct Apps {
@@ -70,7 +70,7 @@ impl Apps {
                 &self.names,
             )
             .await?;
-        self.check_images(&bench, VERSIONS[0]).await?;
+        check_images(&bench, count, VERSIONS[0]).await?;
 
         let (sources, start) = (client.resolve(SOURCE_API, "OCIRepository").await?, bench.mark()?);
         let retag = async |app: &String| {
@@ -88,7 +88,7 @@ impl Apps {
         futures::stream::iter(&self.names).map(Ok).try_for_each_concurrent(8, retag).await?;
         bench.until("the upgrade", |seen| self.all_at(seen, VERSIONS[1])).await?;
         bench.finish("Upgrade them all", &start, &self.names).await?;
-        self.check_images(&bench, VERSIONS[1]).await?;
+        check_images(&bench, count, VERSIONS[1]).await?;
         Ok(bench.end())
     }
 
@@ -98,17 +98,17 @@ impl Apps {
             .rev()
             .all(|app| seen.applied.get(app).is_some_and(|revision| revision.starts_with(version)))
     }
+}
 
-    async fn check_images(&self, bench: &Bench<'_>, version: &str) -> Result<()> {
-        let deployments: Vec<Value> = bench
-            .client
-            .list(&*bench.client.resolve("apps/v1", "Deployment").await?, &Query::default())
-            .await?;
-        let images = deployments
-            .iter()
-            .filter_map(|d| d.pointer("/spec/template/spec/containers/0/image")?.as_str());
-        let right = images.filter(|image| image.ends_with(version)).count();
-        ensure!(right == self.names.len(), "only {right} Deployments are at {version}");
-        Ok(())
-    }
+pub async fn check_images(bench: &Bench<'_>, count: usize, version: &str) -> Result<()> {
+    let deployments: Vec<Value> = bench
+        .client
+        .list(&*bench.client.resolve("apps/v1", "Deployment").await?, &Query::default())
+        .await?;
+    let images = deployments
+        .iter()
+        .filter_map(|d| d.pointer("/spec/template/spec/containers/0/image")?.as_str());
+    let right = images.filter(|image| image.ends_with(version)).count();
+    ensure!(right == count, "only {right} Deployments are at {version}");
+    Ok(())
 }

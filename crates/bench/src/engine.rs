@@ -10,8 +10,15 @@ use serde_json::Value;
 use weir_sandbox::{ControlPlane, Process, User, free_port};
 
 pub enum Engine {
-    Weir { program: PathBuf },
-    Flux { programs: PathBuf, crds: PathBuf },
+    Weir {
+        program: PathBuf,
+    },
+    /// `applier` is the one controller that runs beside source-controller.
+    Flux {
+        programs: PathBuf,
+        crds: PathBuf,
+        applier: &'static str,
+    },
 }
 
 impl Engine {
@@ -42,7 +49,7 @@ impl Engine {
         Ok(crds)
     }
 
-    /// Weir has its default flags; Flux is tuned for many Kustomizations.
+    /// Weir has its default flags; Flux is tuned for many objects.
     pub fn start(&self, plane: &ControlPlane) -> Result<Vec<Process>> {
         let artifacts = plane.scratch().path().join("artifacts");
         fs::create_dir(&artifacts)?;
@@ -63,11 +70,15 @@ impl Engine {
         };
         Ok(match self {
             Self::Weir { program } => vec![spawn(program, &["run"], &storage)?],
-            Self::Flux { programs, .. } => {
+            Self::Flux { programs, applier, .. } => {
                 let tuned = ["--concurrent=20", "--requeue-dependency=5s"];
                 vec![
-                    spawn(&programs.join("kustomize-controller"), &tuned, &[])?,
-                    spawn(&programs.join("source-controller"), &["--concurrent=10"], &storage)?,
+                    spawn(&programs.join(applier), &tuned, &[])?,
+                    spawn(
+                        &programs.join("source-controller"),
+                        &["--concurrent=10", "--helm-cache-max-size=10"],
+                        &storage,
+                    )?,
                 ]
             }
         })

@@ -6,6 +6,7 @@ mod engine;
 mod fleet;
 mod index;
 mod observer;
+mod releases;
 mod report;
 mod scenarios;
 
@@ -24,7 +25,7 @@ struct Settings {
     /// The weir program [default: a release build]
     #[arg(long, value_name = "PATH")]
     weir: Option<PathBuf>,
-    /// A directory with Flux's source-controller and kustomize-controller
+    /// A directory with Flux's source-controller, kustomize-controller and helm-controller
     #[arg(long, value_name = "DIR")]
     flux_bin: Option<PathBuf>,
     /// A directory with Flux's CRDs [default: crds, inside --flux-bin]
@@ -33,9 +34,12 @@ struct Settings {
     /// How many Kustomizations share the repository
     #[arg(long, default_value_t = 200, value_parser = positive())]
     apps: usize,
-    /// How many apps are installed in bulk, each from its own OCIRepository
+    /// How many apps are installed in bulk, each from its own OCIRepository or HelmRelease
     #[arg(long, default_value_t = 1000, value_parser = positive())]
     bulk: usize,
+    /// The folder of podinfo's chart, for the HelmReleases [default: a small chart like it]
+    #[arg(long, value_name = "DIR")]
+    chart: Option<PathBuf>,
     /// Runs one group of scenarios alone
     #[arg(long)]
     only: Option<Group>,
@@ -51,6 +55,7 @@ struct Settings {
 enum Group {
     Repository,
     Bulk,
+    Releases,
     Index,
 }
 
@@ -61,12 +66,15 @@ fn positive() -> RangedU64ValueParser<usize> {
 #[tokio::main]
 async fn main() -> Result<()> {
     let settings = Settings::parse();
-    let weir = settings.weir.clone().map(|program| Engine::Weir { program });
-    let flux = settings.flux_bin.clone().map(|programs| {
-        let crds = settings.flux_crds.clone().unwrap_or_else(|| programs.join("crds"));
-        Engine::Flux { programs, crds }
-    });
-    let engines: Vec<Engine> = weir.into_iter().chain(flux).collect();
+    let with_flux = |applier| {
+        let weir = settings.weir.clone().map(|program| Engine::Weir { program });
+        let flux = settings.flux_bin.clone().map(|programs| {
+            let crds = settings.flux_crds.clone().unwrap_or_else(|| programs.join("crds"));
+            Engine::Flux { programs, crds, applier }
+        });
+        weir.into_iter().chain(flux).collect::<Vec<_>>()
+    };
+    let engines = with_flux("kustomize-controller");
     let Settings { apps, rounds, interval, bulk, only, .. } = settings;
     let runs = |group| only.is_none_or(|only| only == group);
     if runs(Group::Repository) {
@@ -80,6 +88,12 @@ async fn main() -> Result<()> {
             pushed.run(engine, &settings).await
         })
         .await?;
+    }
+    if runs(Group::Releases) {
+        let (releases, engines) =
+            (releases::Releases::publish(&settings)?, with_flux("helm-controller"));
+        let title = format!("{bulk} HelmReleases of one chart");
+        measure(&title, &engines, async |engine| releases.run(engine, &settings).await).await?;
     }
     if runs(Group::Index) {
         let (large, title) =

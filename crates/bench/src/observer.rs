@@ -19,6 +19,8 @@ pub struct Seen {
     pub fetched: Facts,
     /// The revision of each Ready Kustomization.
     pub applied: Facts,
+    /// The chart version of each Ready HelmRelease.
+    pub released: Facts,
     /// The value in each ConfigMap.
     pub values: Facts,
     /// The uid of each Service.
@@ -27,8 +29,8 @@ pub struct Seen {
 
 #[derive(Clone, Copy)]
 pub struct Subject {
-    api_version: &'static str,
-    kind: &'static str,
+    pub api_version: &'static str,
+    pub kind: &'static str,
     field: &'static str,
     facts: fn(&mut Seen) -> &mut Facts,
 }
@@ -38,6 +40,13 @@ pub const KUSTOMIZATIONS: Subject = Subject {
     kind: "Kustomization",
     field: "/status/lastAppliedRevision",
     facts: |seen| &mut seen.applied,
+};
+
+pub const HELM_RELEASES: Subject = Subject {
+    api_version: "helm.toolkit.fluxcd.io/v2",
+    kind: "HelmRelease",
+    field: "/status/history/0/chartVersion",
+    facts: |seen| &mut seen.released,
 };
 
 pub const EVERYTHING: [Subject; 4] = [

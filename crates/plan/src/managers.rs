@@ -98,7 +98,9 @@ impl FieldManager {
             })
         };
         let losers = entries(live).iter().filter(|e| {
-            !self.is_own(e) && e["subresource"] != "status" && (self.absorbs(e) || !survives(e))
+            e["manager"] != *self.name
+                && e["subresource"] != "status"
+                && (self.absorbs(e) || !survives(e))
         });
         let mut names: Vec<String> =
             losers.map(|entry| text(&entry["manager"]).to_owned()).collect();

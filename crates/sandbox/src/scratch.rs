@@ -8,6 +8,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::{During, Error};
@@ -143,8 +145,16 @@ fn shell(script: &str) -> Command {
     command
 }
 
-/// A loopback port that is free at this moment.
+/// A loopback port that is free at this moment. It is below those that the system hands out, so
+/// that no connection and no listener on port 0 can take it before it is used.
 pub fn free_port() -> Result<u16, Error> {
-    let address = TcpListener::bind("127.0.0.1:0").and_then(|socket| socket.local_addr());
-    Ok(address.during("find a free port on loopback")?.port())
+    const PORTS: std::ops::Range<u16> = 10_000..32_000;
+    const TRIES: usize = 100;
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| fastrand::u16(..).into());
+    let bind = |_| {
+        let port = PORTS.start + NEXT.fetch_add(1, Ordering::Relaxed) % PORTS.len() as u16;
+        TcpListener::bind(("127.0.0.1", port)).map(|_| port)
+    };
+    let found = (1..TRIES).map(bind).find(Result::is_ok);
+    found.unwrap_or_else(|| bind(TRIES)).during("find a free port on loopback")
 }

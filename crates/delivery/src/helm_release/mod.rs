@@ -74,6 +74,8 @@ struct Memory {
     /// The action under way.
     operation: Option<Box<operation::Operation>>,
     ledger: Ledger,
+    /// A digest of the rules by which the ledger's objects were judged.
+    judged_by: Option<blake3::Hash>,
     /// The ledger comes from a delivery, so no object has fields that are yet to be taken over.
     delivered: bool,
     /// What other hands have done is to be undone, and that has not succeeded yet.

@@ -211,7 +211,7 @@ impl Site<'_> {
             .map_or(by_default, |strategy| strategy.name == WaitStrategyName::Legacy)
     }
 
-    fn rules(&self) -> Result<Rules, Halt> {
+    pub(super) fn rules(&self) -> Result<Rules, Halt> {
         let standard = if self.waits_as_helm3() { Standard::Helm3 } else { Standard::Usual };
         Ok(self.object.spec.health_rules()?.with_standard(standard))
     }

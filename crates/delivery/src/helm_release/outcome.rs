@@ -105,7 +105,6 @@ impl Site<'_> {
         }
         history::push(&mut pass.status, snapshot);
         pass.status.storage_namespace = Some(self.target.storage.clone());
-        pass.remove_condition(TESTED);
         let description = &record.info.description;
         let result = match record.info.status {
             State::Deployed => Ok(""),
@@ -125,7 +124,7 @@ impl Site<'_> {
             return tell(pass, REMEDIATED, action, &subject, result.map(|_| detail.as_str()));
         };
         pass.status.last_attempted_release_action = Some(release);
-        pass.remove_condition(REMEDIATED);
+        [REMEDIATED, TESTED].iter().for_each(|name| pass.remove_condition(name));
         tell(pass, RELEASED, action, &subject, result);
         if result.is_err() {
             self.count_failure(pass, memory);

@@ -26,6 +26,12 @@ impl Controller {
         if generation != object.metadata.generation || pass.is_requested {
             (memory.written_chart, memory.head, memory.repair) = (None, None, true);
             take_requests(pass, memory);
+            let rules =
+                serde_json::json!([object.spec.health_check_exprs, object.spec.wait_strategy]);
+            let rules = blake3::hash(rules.to_string().as_bytes());
+            if memory.judged_by.replace(rules) != Some(rules) || pass.is_requested {
+                memory.ledger = Default::default();
+            }
         }
         memory.repair |= pass.is_due;
         object.spec.health_rules()?;

@@ -144,7 +144,7 @@ impl Site<'_> {
         };
         let watched = memory.rest.watched.insert(watched);
         let (rivals, rules, none) =
-            (Rivals { site: self, takes_over: false }, Rules::default(), HashMap::new());
+            (Rivals { site: self, takes_over: false }, self.rules()?, HashMap::new());
         let mut job = self.job(&rivals, &rules, spec.timeout());
         let restores = spec.drift_mode() == DriftMode::Enabled;
         job.repair = memory.repair;

@@ -67,6 +67,8 @@ fn the_demo_becomes_ready() {
         "Kustomization/flux-system/apps  Ready",
         "─ Deployment/shop/storefront",
         "─ Job/shop/migrate",
+        "HelmRelease/shop/cache  Ready",
+        "─ Deployment/shop/cache",
     ] {
         assert!(tree.contains(line), "{tree}");
     }

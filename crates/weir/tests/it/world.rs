@@ -26,6 +26,7 @@ pub static PLANE: LazyLock<ControlPlane> = LazyLock::new(|| {
 pub struct World {
     pub ns: String,
     pub admin: Client,
+    pub kubeconfig: PathBuf,
     pub git: GitServer,
     pub repository: Repository,
     pub weir: Weir,
@@ -248,7 +249,8 @@ impl World {
                 .chain(flags.iter().map(|flag| flag.replace("=NS", &format!("={ns}"))))
                 .collect(),
         );
-        let world = Self { ns, admin, git, repository, weir };
+        let world =
+            Self { ns, admin, kubeconfig: plane.kubeconfig(User::Admin), git, repository, weir };
         world.apply(&namespace("NS")).await;
         world.write("README.md", "A fleet.");
         world.repository.commit("Begin").unwrap();
@@ -469,12 +471,16 @@ impl World {
     pub fn approve_of(&self, owner: &str) -> Output {
         let mut command = Command::new(env!("CARGO_BIN_EXE_weir"));
         command.args(["approve", owner, "-n", &self.ns]);
-        command.env("KUBECONFIG", PLANE.kubeconfig(User::Admin)).output().unwrap()
+        command.env("KUBECONFIG", &self.kubeconfig).output().unwrap()
     }
 
     /// Weir's requests in the test's namespace so far, but for watches and Events.
     pub fn requests(&self) -> Vec<AuditedRequest> {
-        let all = PLANE.requests(User::Weir).unwrap().into_iter();
+        self.requests_on(&PLANE)
+    }
+
+    pub fn requests_on(&self, plane: &ControlPlane) -> Vec<AuditedRequest> {
+        let all = plane.requests(User::Weir).unwrap().into_iter();
         all.filter(|request| {
             request.namespace == self.ns && request.verb != "watch" && request.resource != "events"
         })

@@ -66,11 +66,18 @@ fn report(id: &ObjectId, object: &Value, all: &BTreeMap<ObjectId, Value>) -> Rep
         && (request.is_none() || request == status["lastHandledReconcileAt"].as_str());
     let source = source(id, object, all);
     let revision = source.and_then(|source| source.pointer("/status/artifact/revision"));
-    let lags = revision.is_some_and(|revision| *revision != status["lastAppliedRevision"]);
-    let is_held_up =
-        ready["reason"] == "DependencyNotReady" || source.is_some() && revision.is_none();
+    let caught_up = if id.kind == "HelmChart" {
+        "observedSourceArtifactRevision"
+    } else {
+        "lastAppliedRevision"
+    };
+    let lags = revision.is_some_and(|revision| *revision != status[caught_up]);
+    let is_held_up = ready["reason"] == "DependencyNotReady"
+        || ready["reason"] == "SourceNotReady"
+        || source.is_some_and(|source| !is_registry(source)) && revision.is_none();
     let state = match ready["status"].as_str() {
         _ if object["spec"]["suspend"] == true => State::Suspended,
+        _ if is_registry(object) => State::Ready,
         _ if !is_current || metadata.is_terminating() => State::Working,
         Some("True") if !lags => State::Ready,
         Some("False") if is_held_up => State::Waiting,
@@ -85,6 +92,11 @@ fn report(id: &ObjectId, object: &Value, all: &BTreeMap<ObjectId, Value>) -> Rep
     let entries = status["inventory"]["entries"].as_array().into_iter().flatten();
     let inventory = entries.filter_map(|entry| entry["id"].as_str()?.parse().ok()).collect();
     Report { state, message: message.to_owned(), inventory }
+}
+
+/// Such a HelmRepository is only an address, with no status.
+fn is_registry(object: &Value) -> bool {
+    object["spec"]["type"] == "oci"
 }
 
 fn source<'a>(

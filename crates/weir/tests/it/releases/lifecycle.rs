@@ -139,12 +139,12 @@ async fn client_side_upgrades_remove_what_left_the_chart_and_keep_what_others_ad
     shop.patch("Deployment/web", json!({"spec": {"template": {"spec": {"containers": injected}}}}))
         .await;
     shop.release(web("{name: C}, {name: A}", "Recreate"), 2).await;
-    assert_eq!(names().await, ["C", "A", "X"]);
+    assert_eq!(names().await, ["X", "C", "A"]);
     assert_says(&shop.helm(&["get", "metadata", "app"]), &["client-side"]);
 
     let server_side = json!({"upgrade": {"serverSideApply": "enabled"}});
     shop.release(with(web("{name: A}", "Recreate"), server_side), 3).await;
-    assert_eq!(names().await, ["A", "X"]);
+    assert_eq!(names().await, ["X", "A"]);
     let replacing = json!({"upgrade": {"serverSideApply": "disabled", "force": true}});
     shop.release(with(web("{name: D}", "Recreate"), replacing), 4).await;
     assert_eq!(names().await, ["D"]);

@@ -9,11 +9,21 @@ mod lifecycle;
 mod safety;
 
 use std::ops::Deref;
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
-use weir_sandbox::{ChartOptions, ChartRepository, GitOptions, User};
+use weir_sandbox::{
+    AuditedRequest, ChartOptions, ChartRepository, ControlPlane, GitOptions, Options, User,
+};
 
 use crate::world::*;
+
+/// Pods start here, and Jobs complete.
+static WITH_NODE: LazyLock<ControlPlane> = LazyLock::new(|| {
+    let options =
+        Options { crds: weir_api::crds(), audit: true, stand_ins: true, ..Options::default() };
+    ControlPlane::start(options).unwrap()
+});
 
 const APP: &str = "HelmRelease/app";
 
@@ -82,7 +92,7 @@ impl Shop {
     async fn with(flags: &[&str]) -> Self {
         let charts = ChartRepository::start(ChartOptions::default()).unwrap();
         charts.publish("web", "1.0.0", &CHART).unwrap();
-        let world = World::with(flags, GitOptions::default()).await;
+        let world = World::on(&WITH_NODE, flags, GitOptions::default()).await;
         let spec = json!({"url": charts.url(), "interval": "1h"});
         let metadata = json!({"name": "charts", "namespace": "NS"});
         let repository = json!({"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "HelmRepository", "metadata": metadata, "spec": spec});
@@ -130,9 +140,13 @@ impl Shop {
         self.wait(APP, reason, has_stalled).await
     }
 
+    fn requests(&self) -> Vec<AuditedRequest> {
+        self.requests_on(&WITH_NODE)
+    }
+
     /// Runs the real helm in the test's namespace.
     fn helm(&self, arguments: &[&str]) -> String {
-        let kubeconfig = PLANE.kubeconfig(User::Admin).display().to_string();
+        let kubeconfig = self.kubeconfig.display().to_string();
         self.charts
             .helm(&[arguments, &["--kubeconfig", &kubeconfig, "-n", &self.ns]].concat())
             .unwrap()

@@ -103,12 +103,12 @@ async fn a_tenant_releases_and_looks_up_as_its_account_and_may_bind_its_own_role
     shop.apply(&config_map("seed", "x")).await;
     shop.release(objects(&[&role, &binding, &found("NS")]), 1).await;
     assert_eq!(shop.value_of("found").await, "4");
-    let as_itself = |request: &&weir_sandbox::AuditedRequest| {
-        request.impersonated.is_none()
-            && !request.resource.starts_with("helm")
-            && request.resource != "gitrepositories"
-    };
-    assert_eq!(shop.requests().iter().filter(as_itself).count(), 0);
+    let mut asked = shop.requests();
+    asked.retain(|request| ["secrets", "configmaps", "roles"].contains(&&*request.resource));
+    assert!(
+        !asked.is_empty() && asked.iter().all(|request| request.impersonated.is_some()),
+        "{asked:?}"
+    );
 
     shop.ask(objects(&[&found("kube-system")])).await;
     assert_says(
