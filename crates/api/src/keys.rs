@@ -18,3 +18,5 @@ pub const APPROVED_PRUNE: &str = "weir.dev/approved-prune";
 pub const PRUNE_GUARD: &str = "weir.dev/prune-guard";
 /// `immediate`, on an owner or on one object, undoes edits at once.
 pub const DRIFT: &str = "weir.dev/drift";
+/// `true` on the Pod that holds the source role's lease.
+pub const LEADER: &str = "weir.dev/leader";

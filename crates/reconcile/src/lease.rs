@@ -22,22 +22,25 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// Returns once this process holds the lease.
-    pub async fn acquire(client: &Client, namespace: &str, name: &str) -> Self {
+    /// Returns once this process holds the lease. After `lost` is called, nothing more may be written.
+    pub async fn acquire(
+        client: &Client,
+        namespace: &str,
+        name: &str,
+        lost: impl FnOnce() + Send + 'static,
+    ) -> Self {
         let mut candidate = Candidate::win(client, namespace, name).await;
         let (release, released) = oneshot::channel();
         let renewing = tokio::spawn(async move {
             tokio::select! {
-                () = candidate.keep() => Ok(()),
+                () = candidate.keep() => {
+                    lost();
+                    Ok(())
+                }
                 Ok(()) = released => candidate.release().await,
             }
         });
         Self { release, renewing }
-    }
-
-    /// Returns when the lease is lost, after which nothing more may be written.
-    pub async fn lost(&mut self) {
-        self.release.closed().await;
     }
 
     /// Lets a standby take over at once.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use clap::{ArgAction, ValueEnum};
+use clap::ArgAction;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use tracing::level_filters::LevelFilter;
@@ -13,17 +13,8 @@ use weir_kustomize::{Selector, Target};
 use weir_reconcile::{IdentitySettings, Shard};
 use weir_tree::Limits;
 
+use super::Role;
 use crate::logging::Encoding;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Role {
-    /// Fetches sources and serves their artifacts
-    Source,
-    /// Applies Kustomizations
-    Kustomize,
-    /// Releases HelmReleases
-    Helm,
-}
 
 /// Go's boolean flags are written `--name` or `--name=false`.
 trait GoSwitch {
@@ -48,6 +39,9 @@ pub struct Args {
     /// The namespace that Weir runs in, which holds its leases
     #[arg(long, env = "RUNTIME_NAMESPACE", default_value = "flux-system")]
     pub runtime_namespace: String,
+    /// The Pod that Weir runs in, which it labels while it serves artifacts
+    #[arg(long, env = "POD_NAME")]
+    pub pod_name: Option<String>,
     /// What this process does
     #[arg(long, value_delimiter = ',', default_value = "source,kustomize,helm")]
     pub roles: Vec<Role>,
@@ -175,21 +169,13 @@ impl Args {
         Ok(Arc::new(move |object| target.matches(&json!({"metadata": {"labels": object.labels}}))))
     }
 
-    /// The leases of Flux's controllers for the same roles and shard, in a fixed order.
-    pub fn leases(&self) -> Vec<String> {
+    /// The lease of Flux's controller for the same role and shard.
+    pub fn lease_of(&self, role: Role) -> String {
         let shard = match self.watch_label_selector.as_str() {
             "" => String::new(),
             selector => format!("-{}", &hex::encode(Sha256::digest(selector))[..8]),
         };
-        let all = [
-            (Role::Source, weir_sources::LEASE),
-            (Role::Kustomize, weir_delivery::KUSTOMIZE_LEASE),
-            (Role::Helm, weir_delivery::HELM_LEASE),
-        ];
-        all.iter()
-            .filter(|(role, _)| self.enable_leader_election && self.roles.contains(role))
-            .map(|(_, lease)| format!("{lease}{shard}"))
-            .collect()
+        format!("{}{shard}", role.lease())
     }
 }
 

@@ -1,105 +1,122 @@
-//! `weir run`: wires the controllers together, and stops them cleanly.
+//! `weir run`: takes each role's lease, starts its controllers, and stops them cleanly.
 
 mod args;
+mod controllers;
 mod endpoints;
+mod leader;
+mod roles;
 
+use std::cell::RefCell;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, bail};
-use futures::future::select_all;
+use anyhow::{Context, anyhow};
+use futures::future::{join_all, try_join_all};
 use tokio::signal::unix::{SignalKind, signal};
-use weir_api::Spec;
-use weir_api::bucket::BucketSpec;
-use weir_api::git::GitRepositorySpec;
-use weir_api::helm_release::HelmReleaseSpec;
-use weir_api::helm_source::{HelmChartSpec, HelmRepositorySpec};
-use weir_api::kustomization::KustomizationSpec;
-use weir_api::oci::OciRepositorySpec;
-use weir_artifacts::Artifacts;
+use tokio::sync::Notify;
 use weir_cloud::Cloud;
-use weir_cluster::Client;
-use weir_fetch::Fetcher;
-use weir_reconcile::Runtime;
 use weir_reconcile::lease::Lease;
-use weir_tree::Limits;
 
 pub use self::args::Args;
-use self::args::Role;
+pub use self::controllers::{Config, Controllers};
+pub use self::roles::Role;
 
-/// The flags, and what the sandbox adds to them.
-pub struct Config {
-    pub args: Args,
-    pub cloud: Cloud,
-    pub folder: Option<weir_sources::StandIn>,
-    pub skip: Option<weir_delivery::Skip>,
-}
-
-/// Controllers at work. Dropping it removes the storage folder if that was temporary.
-pub struct Running {
-    pub runtime: Arc<Runtime>,
-    _storage: Option<tempfile::TempDir>,
+/// One run of the controllers.
+struct Term<'a> {
+    args: &'a Args,
+    controllers: Controllers,
+    ready: Arc<AtomicBool>,
+    leases: RefCell<Vec<Lease>>,
+    lease_lost: Arc<Notify>,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     crate::logging::start(args.log_level, args.log_encoding);
-    let mut stopped = std::pin::pin!(stop_signal()?);
-    let ready = Arc::new(AtomicBool::new(false));
-    endpoints::serve(
-        endpoints::listen("--health-addr", &args.health_addr).await?,
-        endpoints::health(ready.clone()),
-    );
+    let (stopped, ready) = (stop_signal()?, Arc::new(AtomicBool::new(false)));
+    let health = endpoints::listen("--health-addr", &args.health_addr).await?;
+    endpoints::serve(health, endpoints::health(ready.clone()));
+    let variables = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let config =
+        Config { args: args.clone(), cloud: Cloud::new(variables), folder: None, skip: None };
+    let controllers = Controllers::connect(config).await?;
     let metrics = endpoints::listen("--metrics-addr", &args.metrics_addr).await?;
-    let mut leases = Vec::new();
-    let campaign = async {
-        for name in args.leases() {
-            // A standby has nothing more to get ready.
-            ready.store(true, Ordering::SeqCst);
-            leases
-                .push(Lease::acquire(&connect(&args).await?, &args.runtime_namespace, &name).await);
-        }
-        anyhow::Ok(())
-    };
-    let elected = tokio::select! {
-        result = campaign => result.map(|()| true)?,
-        () = &mut stopped => false,
+    endpoints::serve(metrics, endpoints::metrics(controllers.runtime.clone()));
+
+    let term = Term {
+        args: &args,
+        controllers,
+        ready,
+        leases: RefCell::default(),
+        lease_lost: Arc::default(),
     };
     let work = async {
-        let variables = std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let cloud = Cloud::new(variables);
-        let running = tokio::select! {
-            running = start(Config { args: args.clone(), cloud, folder: None, skip: None }) => running?,
-            () = &mut stopped => bail!("stopped before every object had been listed"),
-        };
-        endpoints::serve(metrics, endpoints::metrics(running.runtime.clone()));
-        ready.store(true, Ordering::SeqCst);
-        tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
-        stopped.await;
-        let finished =
-            tokio::time::timeout(args.graceful_shutdown_timeout.0, running.runtime.stop()).await;
+        tokio::select! {
+            failed = term.serve() => failed.map(|never| match never {})?,
+            () = stopped => {}
+        }
+        let stopping = term.controllers.runtime.stop();
+        let finished = tokio::time::timeout(args.graceful_shutdown_timeout.0, stopping).await;
         finished.context("work was still under way at --graceful-shutdown-timeout")
     };
-    if elected {
-        // After an error the leases are left to expire, since a write may still be on its way.
-        tokio::select! {
-            biased;
-            () = any_lost(&mut leases) => bail!("a lease was lost, so another process may be writing"),
-            result = work => result?,
-        }
-    }
-    for lease in leases {
-        lease.release().await?;
-    }
-    tracing::info!("stopped");
-    Ok(())
+    // After an error the leases are left to expire, since a write may still be on its way.
+    tokio::select! {
+        biased;
+        () = term.lease_lost.notified() => Err(anyhow!("a lease was lost, so another process may be writing")),
+        result = work => result,
+    }?;
+    term.step_down().await
 }
 
-async fn any_lost(leases: &mut [Lease]) {
-    if leases.is_empty() {
-        return std::future::pending().await;
+impl Term<'_> {
+    /// Ends only with an error.
+    async fn serve(&self) -> anyhow::Result<Infallible> {
+        let roles = &self.args.roles;
+        // A container that was killed has left the label on its Pod.
+        self.label(false).await?;
+        self.controllers.check_crds(roles).await?;
+        // A standby has nothing more to get ready.
+        self.ready.store(self.args.enable_leader_election, Ordering::SeqCst);
+        try_join_all(Role::crews(roles).iter().map(|crew| self.lead(crew))).await?;
+        self.ready.store(true, Ordering::SeqCst);
+        std::future::pending().await
     }
-    select_all(leases.iter_mut().map(|lease| Box::pin(lease.lost()))).await;
+
+    async fn lead(&self, crew: &[Role]) -> anyhow::Result<()> {
+        let (client, namespace) = (&self.controllers.runtime.client, &self.args.runtime_namespace);
+        for role in crew.iter().filter(|_| self.args.enable_leader_election) {
+            let (name, lost) = (self.args.lease_of(*role), self.lease_lost.clone());
+            let lease = Lease::acquire(client, namespace, &name, move || lost.notify_one()).await;
+            self.leases.borrow_mut().push(lease);
+        }
+        self.controllers.start(crew).await?;
+        if crew.contains(&Role::Source) {
+            self.label(true).await?;
+        }
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), roles = ?crew, "started");
+        Ok(())
+    }
+
+    async fn label(&self, leads: bool) -> anyhow::Result<()> {
+        if !self.args.roles.contains(&Role::Source) {
+            return Ok(());
+        }
+        let labelled = leader::label_pod(&self.controllers.runtime.client, self.args, leads).await;
+        labelled.context("cannot label the Pod that POD_NAME names")
+    }
+
+    /// The leases go first and together, since a standby needs all of them.
+    async fn step_down(&self) -> anyhow::Result<()> {
+        let released = join_all(self.leases.take().into_iter().map(Lease::release)).await;
+        // A Pod that is being replaced may have lost its rights, or be gone.
+        if let Err(error) = self.label(false).await {
+            tracing::warn!("{error:#}");
+        }
+        released.into_iter().collect::<Result<(), _>>()?;
+        tracing::info!("stopped");
+        Ok(())
+    }
 }
 
 /// Listens from now on, and ends at SIGTERM or SIGINT.
@@ -112,114 +129,4 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
-}
-
-async fn connect(args: &Args) -> anyhow::Result<Client> {
-    Ok(Client::connect(args.kubeconfig.as_deref(), None).await?)
-}
-
-/// Starts the controllers and the artifact server, and returns once they know every object.
-pub async fn start(Config { args, cloud, folder, skip }: Config) -> anyhow::Result<Running> {
-    let (client, shard) = (connect(&args).await?, args.shard().context("--watch-label-selector")?);
-    let has = |role| args.roles.contains(&role);
-    let kinds = [
-        (Role::Source, GitRepositorySpec::KIND),
-        (Role::Source, OciRepositorySpec::KIND),
-        (Role::Source, BucketSpec::KIND),
-        (Role::Source, HelmRepositorySpec::KIND),
-        (Role::Source, HelmChartSpec::KIND),
-        (Role::Kustomize, KustomizationSpec::KIND),
-        (Role::Helm, HelmReleaseSpec::KIND),
-    ];
-    for (_, kind) in kinds.iter().filter(|(role, _)| has(*role)) {
-        match client.resolve(&kind.api_version(), kind.kind).await {
-            Err(error) if error.is_not_found() => bail!(
-                "the cluster lacks the CRD of {}; run `weir crds | kubectl apply --server-side -f -`",
-                kind.kind
-            ),
-            found => drop(found?),
-        }
-    }
-    let settings = weir_reconcile::Settings {
-        namespace: args.runtime_namespace.clone(),
-        only_namespace: (!args.watch_all_namespaces).then(|| args.runtime_namespace.clone()),
-        min_retry_delay: args.min_retry_delay.0,
-        max_retry_delay: args.max_retry_delay.0,
-        jitter: f64::from(args.interval_jitter_percentage) / 100.0,
-        identities: args.identities(),
-    };
-    let (runtime, fetcher) = (Runtime::new(client, cloud, settings), Arc::new(Fetcher::new()));
-    let (artifacts, storage) = open_storage(&args, &runtime, &fetcher).await?;
-    if has(Role::Source) {
-        let options = weir_sources::Options {
-            shard: shard.clone(),
-            concurrent: args.concurrent,
-            stand_in: folder,
-            helm_limits: weir_sources::HelmLimits {
-                index: args.helm_index_max_size,
-                chart: args.helm_chart_max_size,
-            },
-        };
-        weir_sources::start(runtime.clone(), artifacts.clone(), fetcher.clone(), options).await;
-    }
-    let options = weir_delivery::Options {
-        shard,
-        concurrent: args.concurrent,
-        default_service_account: args.default_service_account,
-        cross_namespace_refs: !args.no_cross_namespace_refs,
-        remote_bases: !args.no_remote_bases,
-        insecure_kubeconfig_tls: args.insecure_kubeconfig_tls,
-        override_managers: args
-            .override_manager
-            .into_iter()
-            .filter(|prefix| !prefix.is_empty())
-            .collect(),
-        custom_stage: args.custom_apply_stage_kinds,
-        sops_age_secret: args.sops_age_secret,
-        sops_vault_config_map: args.sops_vault_configmap,
-        gates: args.feature_gates,
-        skip,
-    };
-    let delivery = weir_delivery::Delivery::new(runtime.clone(), artifacts, fetcher, options);
-    if has(Role::Kustomize) {
-        delivery.start_kustomizations().await;
-    }
-    if has(Role::Helm) {
-        delivery.start_helm_releases().await;
-    }
-    Ok(Running { runtime, _storage: storage })
-}
-
-/// Without the source role nothing is stored or served here, and every artifact is downloaded.
-async fn open_storage(
-    args: &Args,
-    runtime: &Runtime,
-    fetcher: &Arc<Fetcher>,
-) -> anyhow::Result<(Arc<Artifacts>, Option<tempfile::TempDir>)> {
-    let mut settings = weir_artifacts::Settings {
-        folder: args.storage_path.clone().unwrap_or_default(),
-        advertised: String::new(),
-        records: args.artifact_retention_records,
-        ttl: args.artifact_retention_ttl.0,
-        limits: Limits { bytes: args.max_source_bytes, files: args.max_source_files },
-    };
-    if !args.roles.contains(&Role::Source) {
-        return Ok((Artifacts::new(settings, fetcher.clone(), runtime.hub.clone()), None));
-    }
-    let temporary = args
-        .storage_path
-        .is_none()
-        .then(|| tempfile::Builder::new().prefix("weir-artifacts-").tempdir())
-        .transpose()?;
-    if let Some(temporary) = &temporary {
-        settings.folder = temporary.path().to_owned();
-    }
-    std::fs::create_dir_all(&settings.folder)
-        .with_context(|| format!("--storage-path {}", settings.folder.display()))?;
-    let listener = endpoints::listen("--storage-addr", &args.storage_addr).await?;
-    settings.advertised =
-        args.storage_adv_addr.clone().unwrap_or(endpoints::advertised(listener.local_addr()?));
-    let artifacts = Artifacts::new(settings, fetcher.clone(), runtime.hub.clone());
-    endpoints::serve(listener, artifacts.clone().router());
-    Ok((artifacts, temporary))
 }

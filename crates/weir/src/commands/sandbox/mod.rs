@@ -96,7 +96,7 @@ async fn start_controllers(
     folder: &Folder,
     bootstrap: Bootstrap,
     skipped: Arc<Skipped>,
-) -> Result<run::Running> {
+) -> Result<run::Controllers> {
     let address = format!("127.0.0.1:{}", free_port()?);
     let args = run::Args {
         kubeconfig: Some(plane.kubeconfig(User::Weir)),
@@ -115,7 +115,10 @@ async fn start_controllers(
     };
     let cloud = weir_cloud::Cloud::off("the sandbox calls no cloud and no key service");
     let skip = Arc::new(move |object: &Value| skipped.check(object));
-    run::start(run::Config { args, cloud, folder: Some(folder), skip: Some(skip) }).await
+    let config = run::Config { args, cloud, folder: Some(folder), skip: Some(skip) };
+    let controllers = run::Controllers::connect(config).await?;
+    controllers.start(&[run::Role::Source, run::Role::Kustomize, run::Role::Helm]).await?;
+    Ok(controllers)
 }
 
 async fn create(client: &Client, bootstrap: &Bootstrap) -> Result<()> {

@@ -1,0 +1,137 @@
+//! Wires the controllers of each role together.
+
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, bail};
+use weir_artifacts::Artifacts;
+use weir_cloud::Cloud;
+use weir_cluster::Client;
+use weir_fetch::Fetcher;
+use weir_reconcile::Runtime;
+use weir_tree::Limits;
+
+use super::roles::Role;
+use super::{Args, endpoints};
+
+/// The flags, and what the sandbox adds to them.
+pub struct Config {
+    pub args: Args,
+    pub cloud: Cloud,
+    pub folder: Option<weir_sources::StandIn>,
+    pub skip: Option<weir_delivery::Skip>,
+}
+
+/// What all roles share. Dropping it removes the storage folder if that was temporary.
+pub struct Controllers {
+    pub runtime: Arc<Runtime>,
+    args: Args,
+    fetcher: Arc<Fetcher>,
+    folder: Option<weir_sources::StandIn>,
+    skip: Option<weir_delivery::Skip>,
+    temporary: OnceLock<tempfile::TempDir>,
+}
+
+impl Controllers {
+    /// Nothing is watched or written until roles are started.
+    pub async fn connect(Config { args, cloud, folder, skip }: Config) -> anyhow::Result<Self> {
+        let client = Client::connect(args.kubeconfig.as_deref(), None).await?;
+        let settings = weir_reconcile::Settings {
+            namespace: args.runtime_namespace.clone(),
+            only_namespace: (!args.watch_all_namespaces).then(|| args.runtime_namespace.clone()),
+            min_retry_delay: args.min_retry_delay.0,
+            max_retry_delay: args.max_retry_delay.0,
+            jitter: f64::from(args.interval_jitter_percentage) / 100.0,
+            identities: args.identities(),
+        };
+        let (runtime, fetcher) = (Runtime::new(client, cloud, settings), Arc::new(Fetcher::new()));
+        Ok(Self { runtime, args, fetcher, folder, skip, temporary: OnceLock::new() })
+    }
+
+    pub async fn check_crds(&self, roles: &[Role]) -> anyhow::Result<()> {
+        for kind in roles.iter().flat_map(|role| role.kinds()) {
+            match self.runtime.client.resolve(&kind.api_version(), kind.kind).await {
+                Err(error) if error.is_not_found() => bail!(
+                    "the cluster lacks the CRD of {}; run `weir crds | kubectl apply --server-side -f -`",
+                    kind.kind
+                ),
+                found => drop(found?),
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts one of [`Role::crews`], and returns once it knows every object.
+    pub async fn start(&self, roles: &[Role]) -> anyhow::Result<()> {
+        self.check_crds(roles).await?;
+        let (Self { runtime, args, fetcher, .. }, has) = (self, |role| roles.contains(&role));
+        let shard = args.shard().context("--watch-label-selector")?;
+        let artifacts = self.open_storage(has(Role::Source)).await?;
+        if has(Role::Source) {
+            let options = weir_sources::Options {
+                shard: shard.clone(),
+                concurrent: args.concurrent,
+                stand_in: self.folder.clone(),
+                helm_limits: weir_sources::HelmLimits {
+                    index: args.helm_index_max_size,
+                    chart: args.helm_chart_max_size,
+                },
+            };
+            weir_sources::start(runtime.clone(), artifacts.clone(), fetcher.clone(), options).await;
+        }
+        let options = weir_delivery::Options {
+            shard,
+            concurrent: args.concurrent,
+            default_service_account: args.default_service_account.clone(),
+            cross_namespace_refs: !args.no_cross_namespace_refs,
+            remote_bases: !args.no_remote_bases,
+            insecure_kubeconfig_tls: args.insecure_kubeconfig_tls,
+            override_managers: args
+                .override_manager
+                .iter()
+                .filter(|prefix| !prefix.is_empty())
+                .cloned()
+                .collect(),
+            custom_stage: args.custom_apply_stage_kinds.clone(),
+            sops_age_secret: args.sops_age_secret.clone(),
+            sops_vault_config_map: args.sops_vault_configmap.clone(),
+            gates: args.feature_gates,
+            skip: self.skip.clone(),
+        };
+        let delivery =
+            weir_delivery::Delivery::new(runtime.clone(), artifacts, fetcher.clone(), options);
+        if has(Role::Kustomize) {
+            delivery.start_kustomizations().await;
+        }
+        if has(Role::Helm) {
+            delivery.start_helm_releases().await;
+        }
+        Ok(())
+    }
+
+    /// Unless it `serves`, nothing is stored here, and every artifact is downloaded.
+    async fn open_storage(&self, serves: bool) -> anyhow::Result<Arc<Artifacts>> {
+        let (args, fetcher, hub) = (&self.args, self.fetcher.clone(), self.runtime.hub.clone());
+        let mut settings = weir_artifacts::Settings {
+            folder: args.storage_path.clone().unwrap_or_default(),
+            advertised: String::new(),
+            records: args.artifact_retention_records,
+            ttl: args.artifact_retention_ttl.0,
+            limits: Limits { bytes: args.max_source_bytes, files: args.max_source_files },
+        };
+        if !serves {
+            return Ok(Artifacts::new(settings, fetcher, hub));
+        }
+        if args.storage_path.is_none() {
+            let temporary = tempfile::Builder::new().prefix("weir-artifacts-").tempdir()?;
+            settings.folder = self.temporary.get_or_init(|| temporary).path().to_owned();
+        }
+        std::fs::create_dir_all(&settings.folder)
+            .with_context(|| format!("--storage-path {}", settings.folder.display()))?;
+        let listener = endpoints::listen("--storage-addr", &args.storage_addr).await?;
+        settings.advertised =
+            args.storage_adv_addr.clone().unwrap_or(endpoints::advertised(listener.local_addr()?));
+        let artifacts = Artifacts::new(settings, fetcher, hub);
+        endpoints::serve(listener, artifacts.clone().router());
+        Ok(artifacts)
+    }
+}

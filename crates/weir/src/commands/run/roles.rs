@@ -1,0 +1,56 @@
+//! The parts into which Weir's work can be divided.
+
+use clap::ValueEnum;
+use weir_api::bucket::BucketSpec;
+use weir_api::git::GitRepositorySpec;
+use weir_api::helm_release::HelmReleaseSpec;
+use weir_api::helm_source::{HelmChartSpec, HelmRepositorySpec};
+use weir_api::kustomization::KustomizationSpec;
+use weir_api::oci::OciRepositorySpec;
+use weir_api::{Kind, Spec};
+
+/// Leases are taken in this order, so that two processes cannot each hold one that the other needs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Role {
+    /// Fetches sources and serves their artifacts
+    Source,
+    /// Applies Kustomizations
+    Kustomize,
+    /// Releases HelmReleases
+    Helm,
+}
+
+impl Role {
+    /// The lease of the controller whose work this is in Flux.
+    pub fn lease(self) -> &'static str {
+        match self {
+            Self::Source => weir_sources::LEASE,
+            Self::Kustomize => weir_delivery::KUSTOMIZE_LEASE,
+            Self::Helm => weir_delivery::HELM_LEASE,
+        }
+    }
+
+    pub fn kinds(self) -> &'static [Kind] {
+        match self {
+            Self::Source => &[
+                GitRepositorySpec::KIND,
+                OciRepositorySpec::KIND,
+                BucketSpec::KIND,
+                HelmRepositorySpec::KIND,
+                HelmChartSpec::KIND,
+            ],
+            Self::Kustomize => &[KustomizationSpec::KIND],
+            Self::Helm => &[HelmReleaseSpec::KIND],
+        }
+    }
+
+    /// The groups of roles that start together, once all their leases are held. Those that deliver
+    /// are one, so that artifacts are read in process. Any other does not wait for them.
+    pub fn crews(roles: &[Self]) -> Vec<Vec<Self>> {
+        let mut roles = roles.to_vec();
+        roles.sort();
+        roles.dedup();
+        let delivers = |role: &Self| matches!(role, Self::Source | Self::Kustomize | Self::Helm);
+        roles.chunk_by(|a, b| delivers(a) && delivers(b)).map(<[Self]>::to_vec).collect()
+    }
+}
