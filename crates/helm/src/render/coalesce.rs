@@ -24,7 +24,9 @@ impl Part<'_> {
     }
 
     pub fn coalesce(&self, values: &Map, nulls: Nulls) -> Result<(), Error> {
-        for (key, default) in self.defaults()?.snapshot() {
+        let defaults = self.defaults()?.snapshot();
+        weir_template::spend(defaults.len() * (1 + self.children.len() / 8))?;
+        for (key, default) in defaults {
             match (values.get(&*key), &default) {
                 (Some(Value::Nil), _) | (None, Value::Nil) if nulls == Nulls::Delete => {
                     values.remove(&key);

@@ -30,7 +30,9 @@ impl<'a> Part<'a> {
     }
 
     fn new(chart: &'a Chart) -> Result<Self, Error> {
-        weir_template::spend(STEPS_PER_PART)?;
+        // Its metadata and the names of its files are copied for each use.
+        let described = serde_json::to_vec(chart.metadata()).map_or(0, |json| json.len());
+        weir_template::spend(STEPS_PER_PART + described + 10 * chart.files().len())?;
         let children = chart.subcharts().iter().map(Self::new).collect::<Result<_, _>>()?;
         Ok(Self {
             chart,

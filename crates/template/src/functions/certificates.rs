@@ -7,8 +7,7 @@ use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair};
 use bstr::ByteSlice;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, DnValue,
-    ExtendedKeyUsagePurpose, IsCa, Issuer, KeyIdMethod, KeyPair, KeyUsagePurpose, RsaKeySize,
-    SanType,
+    ExtendedKeyUsagePurpose, IsCa, Issuer, KeyIdMethod, KeyPair, KeyUsagePurpose, SanType,
 };
 use x509_cert::Certificate;
 use x509_cert::der::asn1::{AnyRef, OctetStringRef};
@@ -17,6 +16,7 @@ use x509_cert::ext::pkix::SubjectKeyIdentifier;
 
 use super::Param::{self, Any, Int, Text};
 use super::encodings::decode_base64;
+use super::rsa_keys::{BITS_2048, BITS_4096, Supply};
 use super::secrets::{SLOW_STEPS, random};
 use super::{Args, Function, function};
 use crate::{Error, Record, Result, Value, budget};
@@ -55,7 +55,7 @@ fn pair(certificate: Value, key: Value) -> Value {
 
 fn new_key(args: Args) -> Result<Value> {
     let key = match &*args.str(0) {
-        "" | "rsa" => return write_key(&new_rsa_key(RsaKeySize::_4096, 10 * SLOW_STEPS)?),
+        "" | "rsa" => return write_key(&new_rsa_key(&BITS_4096, 10 * SLOW_STEPS)?),
         "ecdsa" => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256),
         "ed25519" => KeyPair::generate_for(&rcgen::PKCS_ED25519),
         "dsa" => return Err("Weir makes no DSA keys; ask for rsa, ecdsa or ed25519".into()),
@@ -65,9 +65,9 @@ fn new_key(args: Args) -> Result<Value> {
     write_key(&key.map_err(failed)?)
 }
 
-fn new_rsa_key(size: RsaKeySize, steps: usize) -> Result<KeyPair> {
+fn new_rsa_key(supply: &Supply, steps: usize) -> Result<KeyPair> {
     budget::spend(steps)?;
-    KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, size).map_err(failed)
+    supply.take()
 }
 
 fn read_key(text: &[u8]) -> Result<KeyPair> {
@@ -154,7 +154,7 @@ fn issue(
     let issuer = authority.and_then(Value::as_object).map(issuer).transpose()?;
     let key = match key {
         Some(key) => read_key(&key.to_text()?)?,
-        None => new_rsa_key(RsaKeySize::_2048, SLOW_STEPS)?,
+        None => new_rsa_key(&BITS_2048, SLOW_STEPS)?,
     };
     let certificate = match issuer {
         Some((issuer, has_identifier)) => {

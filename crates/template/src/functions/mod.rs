@@ -10,6 +10,7 @@ mod maps;
 mod numbers;
 mod paths;
 mod patterns;
+mod rsa_keys;
 mod secrets;
 mod strings;
 mod urls;

@@ -129,6 +129,8 @@ fn helm_signs_with_our_certificates_and_tls_trusts_them() {
     let printed = folder.weir(&["template", "rel", "."]).unwrap();
     let ours = weir_yaml::parse_documents(&printed).unwrap().remove(0);
     assert!(ours["rsa"]["Key"].as_str().unwrap().starts_with("-----BEGIN RSA PRIVATE KEY-----\n"));
+    let [a, b, c] = ["ca", "own", "rsa"].map(|name| &ours[name]["Key"]);
+    assert!(a != b && b != c && a != c);
     assert!(is_trusted(&ours["rsa"], &ours["ca"]) && is_trusted(&ours["given"], &ours["ca"]));
     assert!(!is_trusted(&ours["own"], &ours["ca"]) && !is_trusted(&ours["rsa"], &ours["curve"]));
 
