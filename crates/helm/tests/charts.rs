@@ -31,7 +31,8 @@ fn render(chart: &Chart, values: Value, lookup: Option<&dyn Lookup>) -> Result<R
     })
 }
 
-/// An archive of files that hold a text and then this many spaces. No name is checked.
+/// An archive of files that hold a text and then this many spaces, of which it has only the first
+/// 2 MiB. No name is checked.
 fn archive(files: &[(&str, &[u8], u64)]) -> Vec<u8> {
     let mut builder = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
     for (name, text, spaces) in files {
@@ -39,7 +40,7 @@ fn archive(files: &[(&str, &[u8], u64)]) -> Vec<u8> {
         header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
         header.set_size(text.len() as u64 + spaces);
         header.set_cksum();
-        builder.append(&header, text.chain(repeat(b' ').take(*spaces))).unwrap();
+        builder.append(&header, text.chain(repeat(b' ').take((*spaces).min(2 << 20)))).unwrap();
     }
     builder.into_inner().unwrap().finish().unwrap()
 }
@@ -197,11 +198,11 @@ fn an_archive_is_the_same_each_time_and_holds_the_whole_chart() {
 #[test]
 fn archives_that_are_too_large_too_deep_or_misplaced_are_refused() {
     let head = ("top/Chart.yaml", TOP.1.as_bytes(), 0);
-    let third = archive(&[head, ("top/filler", b"", 34 << 20)]);
-    let nested = |name| (name, &third[..], 0);
-    let names = ["top/charts/a.tgz", "top/charts/b.tgz", "top/charts/c.tgz"];
-    let whole = archive(&[&[head][..], &names.map(nested)].concat());
-    assert_eq!(Chart::from_archive(&whole).unwrap_err(), Error::TooLarge);
+    let [small, large] =
+        [2 << 20, 99 << 20].map(|size| archive(&[head, ("top/filler", b"", size)]));
+    assert!(matches!(Chart::from_archive(&large), Err(Error::Archive(_))), "it is only cut short");
+    let both = archive(&[head, ("top/charts/a.tgz", &small, 0), ("top/charts/b.tgz", &large, 0)]);
+    assert_eq!(Chart::from_archive(&both).unwrap_err(), Error::TooLarge);
     let wrap = |inner: Vec<u8>, _| archive(&[head, ("top/charts/a.tgz", &inner, 0)]);
     let deep = (0..33).fold(archive(&[head]), wrap);
     assert_eq!(Chart::from_archive(&deep).unwrap_err(), Error::TooDeep);

@@ -46,6 +46,11 @@ pub(super) fn chart(files: Vec<File>, budget: &mut Budget, depth: usize) -> Resu
         return Err(Error::TooDeep);
     }
     let (metadata, lists_dependencies) = metadata(&files)?;
+    // Helm asks this only of the top chart.
+    if depth == 0 && !matches!(metadata.api_version.as_str(), "v1" | "v2") {
+        let problem = format!("the apiVersion is {:?}, not v1 or v2", metadata.api_version);
+        return Err(Error::in_file("Chart.yaml", problem));
+    }
     let mut body = Body { lists_dependencies, ..Body::default() };
     let mut defaults = Defaults::default();
     let mut nested: BTreeMap<String, Vec<File>> = BTreeMap::new();

@@ -142,9 +142,6 @@ impl Metadata {
         if Semver::parse(&self.version).is_none() {
             return Err(format!("the version {:?} is not a semantic version", self.version));
         }
-        if !matches!(self.api_version.as_str(), "v1" | "v2") {
-            return Err(format!("the apiVersion is {:?}, not v1 or v2", self.api_version));
-        }
         if !matches!(self.r#type.as_str(), "" | "application" | "library") {
             return Err(format!("the type is {:?}, not application or library", self.r#type));
         }
