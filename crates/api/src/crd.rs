@@ -10,6 +10,8 @@ use crate::external::{self, ExternalArtifactSpec, ExternalArtifactStatus};
 use crate::git::GitRepositorySpec;
 use crate::helm_release::HelmReleaseSpec;
 use crate::helm_source::{HelmChartSpec, HelmRepositorySpec};
+use crate::instance::report::{self, FluxReportSpec, FluxReportStatus};
+use crate::instance::{self, FluxInstanceSpec, FluxInstanceStatus};
 use crate::kustomization::KustomizationSpec;
 use crate::oci::OciRepositorySpec;
 use crate::{Kind, Spec};
@@ -22,12 +24,18 @@ const AGE: Column = ("Age", ".metadata.creationTimestamp");
 const READY: Column = ("Ready", r#".status.conditions[?(@.type=="Ready")].status"#);
 const STATUS: Column = ("Status", r#".status.conditions[?(@.type=="Ready")].message"#);
 
+const APPLIERS: &[&str] = &["all", "fluxcd", "fluxcd-appliers"];
+
 /// Every definition that Weir needs in a cluster.
 pub fn crds() -> Vec<Value> {
+    [toolkit(), installation()].concat()
+}
+
+fn toolkit() -> Vec<Value> {
     let source = |description, short_names, columns| Presentation {
         description,
         short_names,
-        category: "fluxcd-sources",
+        categories: &["all", "fluxcd", "fluxcd-sources"],
         columns,
     };
     vec![
@@ -77,23 +85,67 @@ pub fn crds() -> Vec<Value> {
         reconciled::<KustomizationSpec>(Presentation {
             description: "A directory of a source, built with kustomize and kept applied.",
             short_names: &["ks"],
-            category: "fluxcd-appliers",
+            categories: APPLIERS,
             columns: &[AGE, READY, STATUS],
         }),
         reconciled::<HelmReleaseSpec>(Presentation {
             description: "A Helm chart, kept released with its values.",
             short_names: &["hr"],
-            category: "fluxcd-appliers",
+            categories: APPLIERS,
             columns: &[AGE, READY, STATUS],
         }),
     ]
+}
+
+fn installation() -> Vec<Value> {
+    const UPDATED: &str = r#".status.conditions[?(@.type=="Ready")].lastTransitionTime"#;
+    let shown = |description, columns| Presentation {
+        description,
+        short_names: &[],
+        categories: &["fluxcd"],
+        columns,
+    };
+    let mut both = vec![
+        definition(
+            FluxInstanceSpec::KIND,
+            schema::<FluxInstanceSpec>(),
+            schema::<FluxInstanceStatus>(),
+            shown(
+                "The installation of Weir or of Flux in this cluster.",
+                &[AGE, READY, STATUS, ("Revision", ".status.lastAttemptedRevision")],
+            ),
+        ),
+        definition(
+            report::KIND,
+            schema::<FluxReportSpec>(),
+            schema::<FluxReportStatus>(),
+            shown(
+                "The state of the installation, written by its controller.",
+                &[
+                    ("Entitlement", ".spec.distribution.entitlement"),
+                    AGE,
+                    READY,
+                    STATUS,
+                    ("LastUpdated", UPDATED),
+                ],
+            ),
+        ),
+    ];
+    both[1]["spec"]["versions"][0]["additionalPrinterColumns"][0]["priority"] = 10.into();
+    for crd in &mut both {
+        crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["x-kubernetes-validations"] = json!([{
+            "rule": format!("self.metadata.name == '{}'", instance::NAME),
+            "message": format!("the name must be {}", instance::NAME),
+        }]);
+    }
+    both
 }
 
 /// How kubectl shows a kind.
 struct Presentation {
     description: &'static str,
     short_names: &'static [&'static str],
-    category: &'static str,
+    categories: &'static [&'static str],
     columns: &'static [Column],
 }
 
@@ -124,7 +176,7 @@ fn definition(kind: Kind, spec: Value, status: Value, shown: Presentation) -> Va
                 "plural": kind.plural,
                 "singular": kind.kind.to_lowercase(),
                 "shortNames": shown.short_names,
-                "categories": ["all", "fluxcd", shown.category],
+                "categories": shown.categories,
             },
             "versions": [{
                 "name": kind.version,
@@ -165,6 +217,9 @@ fn make_structural(schema: &mut Schema) {
     }
     if let Some(default) = schema.remove("x-default") {
         schema.insert("default".into(), default);
+    }
+    if schema.remove("x-plain-integer").is_some() {
+        schema.remove("format");
     }
     if let Some(Value::Array(choices)) = schema.get_mut("enum") {
         choices.retain(|choice| !choice.is_null());

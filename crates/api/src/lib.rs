@@ -10,6 +10,7 @@ pub mod git;
 pub mod helm_release;
 pub mod helm_source;
 mod id;
+pub mod instance;
 pub mod keys;
 pub mod kustomization;
 mod object;

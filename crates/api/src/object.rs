@@ -33,6 +33,7 @@ impl Kind {
 /// The `spec` of a kind that Weir reconciles.
 pub trait Spec: Debug + Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     const KIND: Kind;
+    const FINALIZER: &'static str = crate::keys::FINALIZER;
     type Status: Status;
 
     fn is_suspended(&self) -> bool;
@@ -46,6 +47,16 @@ pub trait Spec: Debug + Clone + Serialize + DeserializeOwned + Send + Sync + 'st
     /// The longest wait after a failure.
     fn retry_interval(&self) -> Duration {
         self.interval()
+    }
+
+    /// For a kind whose interval is set by an annotation.
+    fn annotated_interval(_object: &Metadata) -> Option<Duration> {
+        None
+    }
+
+    /// For a kind that is suspended by an annotation.
+    fn is_paused(_object: &Metadata) -> bool {
+        false
     }
 }
 
@@ -140,6 +151,14 @@ pub struct Object<S: Spec> {
 impl<S: Spec> Object<S> {
     pub fn id(&self) -> ObjectId {
         S::KIND.id(&self.metadata.namespace, &self.metadata.name)
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.spec.is_suspended() || S::is_paused(&self.metadata)
+    }
+
+    pub fn interval(&self) -> Duration {
+        S::annotated_interval(&self.metadata).unwrap_or_else(|| self.spec.interval())
     }
 
     pub fn to_json(&self) -> Value {

@@ -79,11 +79,11 @@ fn asks_for_a_pass<S: Spec>(old: Option<&Object<S>>, new: Option<&Object<S>>) ->
     };
     (&old.uid, old.generation, &old.labels, &old.annotations)
         != (&new.uid, new.generation, &new.labels, &new.annotations)
-        || has_finalizer(old) && !has_finalizer(new)
+        || has_finalizer::<S>(old) && !has_finalizer::<S>(new)
 }
 
-fn has_finalizer(object: &Metadata) -> bool {
-    object.finalizers.iter().any(|name| name == keys::FINALIZER)
+fn has_finalizer<S: Spec>(object: &Metadata) -> bool {
+    object.finalizers.iter().any(|name| name == S::FINALIZER)
 }
 
 struct Controller<R: Reconciler> {
@@ -188,7 +188,7 @@ impl<R: Reconciler> Controller<R> {
             .conditions
             .get(READY)
             .map_or(Truth::Unknown, |ready| ready.status);
-        self.runtime.metrics.record_state(&id, ready, object.spec.is_suspended());
+        self.runtime.metrics.record_state(&id, ready, object.is_suspended());
         let next =
             task.schedule.after(halt, object.spec.retry_interval(), settings).filter(|_| !idle);
         next.into_iter().chain(task.pass.again).min()
@@ -201,7 +201,7 @@ impl<R: Reconciler> Controller<R> {
             return Box::pin(self.make_static(pass, memory)).await.map(|()| None);
         }
         let metadata = &pass.object.metadata;
-        match (metadata.is_terminating(), has_finalizer(metadata)) {
+        match (metadata.is_terminating(), has_finalizer::<R::Spec>(metadata)) {
             (true, false) => return Ok(None),
             (true, true) => {
                 Box::pin(self.reconciler.finalize(pass, memory)).await?;
@@ -210,7 +210,7 @@ impl<R: Reconciler> Controller<R> {
             (false, false) => self.set_finalizer(pass, true).await?,
             (false, true) => {}
         }
-        if pass.object.spec.is_suspended() && !R::is_busy(memory) {
+        if pass.object.is_suspended() && !R::is_busy(memory) {
             return Ok(None);
         }
         self.reconciler.reconcile(pass, memory).await.map(Some)
@@ -226,7 +226,7 @@ impl<R: Reconciler> Controller<R> {
         if !pass.is_written() {
             pass.write_status(pass.client.clone()).await?;
         }
-        if has_finalizer(&pass.object.metadata) {
+        if has_finalizer::<R::Spec>(&pass.object.metadata) {
             self.reconciler.finalize(pass, memory).await?;
             *memory = Default::default();
             self.set_finalizer(pass, false).await?;
@@ -246,8 +246,8 @@ impl<R: Reconciler> Controller<R> {
             .finalizers
             .iter()
             .map(String::as_str)
-            .filter(|name| *name != keys::FINALIZER);
-        let finalizers: Vec<&str> = others.chain(present.then_some(keys::FINALIZER)).collect();
+            .filter(|name| *name != R::Spec::FINALIZER);
+        let finalizers: Vec<&str> = others.chain(present.then_some(R::Spec::FINALIZER)).collect();
         let patch = json!({"metadata": {"finalizers": finalizers, "resourceVersion": latest.metadata.resource_version}});
         match pass.client.patch(resource, &id, R::MANAGER, Patch::Merge(patch)).await {
             Ok(written) if present => self.store.offer(Arc::new(written)),
@@ -275,7 +275,7 @@ impl<R: Reconciler> Task<R> {
             && request != pass.status.common().last_handled_reconcile_at.as_deref();
         let restart =
             pass.is_requested || object.metadata.generation != pass.object.metadata.generation;
-        pass.is_due = self.schedule.begin(object.spec.interval(), restart, &pass.runtime.settings);
+        pass.is_due = self.schedule.begin(object.interval(), restart, &pass.runtime.settings);
         if input_changed || pass.is_requested {
             pass.read.clear();
             self.schedule.forgive();

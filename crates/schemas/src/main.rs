@@ -1,5 +1,5 @@
 //! Compares Weir's CRDs with the reference ones beneath a directory, for `cargo xtask parity`.
-//! Weir's may have more fields, and words of their own; nothing else may differ.
+//! Weir's may have more fields, the variant `weir`, and words of their own; nothing else may differ.
 
 use std::path::{Path, PathBuf};
 
@@ -9,7 +9,7 @@ use serde_json::Value;
 fn main() -> Result<()> {
     let directory = std::env::args().nth(1).context("usage: weir-schemas DIR")?;
     let (ours, mut differences, mut compared, mut uncovered) = (weir_api::crds(), Vec::new(), 0, 0);
-    for file in yaml_files(Path::new(&directory))? {
+    for file in files(Path::new(&directory), "yaml")? {
         let documents = weir_yaml::parse_documents(&std::fs::read_to_string(&file)?)
             .with_context(|| file.display().to_string())?;
         for reference in
@@ -30,6 +30,19 @@ fn main() -> Result<()> {
             }
         }
     }
+    for file in files(Path::new(&directory), "json")? {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let singular = name.trim_end_matches(".schema.json");
+        let Some(crd) = ours.iter().find(|crd| crd["spec"]["names"]["singular"] == singular) else {
+            uncovered += 1;
+            continue;
+        };
+        let reference: Value = serde_json::from_slice(&std::fs::read(&file)?)
+            .with_context(|| file.display().to_string())?;
+        let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        compare(singular, &reference, schema, &mut differences);
+        compared += 1;
+    }
     differences.iter().for_each(|difference| println!("{difference}"));
     println!(
         "schemas: {compared} compared, {} differences; not covered: {uncovered} of other kinds",
@@ -41,17 +54,17 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn yaml_files(directory: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
+fn files(directory: &Path, wanted: &str) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
     for entry in directory.read_dir().with_context(|| directory.display().to_string())? {
         let path = entry?.path();
         if path.is_dir() {
-            files.extend(yaml_files(&path)?);
-        } else if path.extension().is_some_and(|extension| extension == "yaml") {
-            files.push(path);
+            found.extend(files(&path, wanted)?);
+        } else if path.extension().is_some_and(|extension| extension == wanted) {
+            found.push(path);
         }
     }
-    Ok(files)
+    Ok(found)
 }
 
 fn compare(path: &str, reference: &Value, ours: &Value, differences: &mut Vec<String>) {
@@ -79,12 +92,14 @@ fn compare(path: &str, reference: &Value, ours: &Value, differences: &mut Vec<St
     }
 }
 
-/// Some lists are sets, and an empty one is none.
+/// Some lists are sets, and an empty one is none. A CRD drops unknown fields without being told to.
 fn canonical(key: &str, value: &Value) -> Value {
     match value {
+        Value::Bool(false) if key == "additionalProperties" => Value::Null,
         Value::Array(items) if items.is_empty() => Value::Null,
         Value::Array(items) if matches!(key, "enum" | "required") => {
             let mut items = items.clone();
+            items.retain(|item| item != "weir");
             items.sort_by_key(Value::to_string);
             items.into()
         }
