@@ -35,6 +35,11 @@ impl Version {
         (given == 3).then_some(version)
     }
 
+    /// The first two numbers.
+    pub fn series(&self) -> (u64, u64) {
+        (self.numbers[0], self.numbers[1])
+    }
+
     /// Reads a version that may stop short or hold wildcards; also gives how many numbers count.
     fn partial(text: &str) -> Option<(Self, usize)> {
         let text = text.strip_prefix('v').unwrap_or(text);

@@ -21,6 +21,7 @@ pub use decrypt::is_decryption_disabled;
 pub use ignored::Ignored;
 pub use reads::Reads;
 use reads::Recorder;
+pub use root::{patches, selector};
 use substitute::Substitution;
 pub use weir_kustomize::{GitBase, Remote, STACK_BYTES};
 

@@ -61,7 +61,8 @@ pub(crate) fn kustomization(
 }
 
 /// The patches of the spec's field `parent`.
-pub(crate) fn patches(patches: &[api::Patch], parent: &str) -> impl Iterator<Item = PatchEntry> {
+/// Inline patches, each labelled with its place beneath the field `parent`.
+pub fn patches(patches: &[api::Patch], parent: &str) -> impl Iterator<Item = PatchEntry> {
     patches.iter().enumerate().map(move |(index, patch)| {
         let target = patch.target.as_ref().map(selector);
         PatchEntry::inline(&patch.patch, target, &format!("{parent}.patches[{index}]"))
@@ -122,7 +123,7 @@ fn text(field: &Option<String>) -> String {
     field.clone().unwrap_or_default()
 }
 
-pub(crate) fn selector(selector: &api::Selector) -> Selector {
+pub fn selector(selector: &api::Selector) -> Selector {
     Selector {
         group: text(&selector.group),
         version: text(&selector.version),

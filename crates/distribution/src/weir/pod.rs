@@ -1,0 +1,159 @@
+//! Weir's Deployment, and the stand-ins for Flux's.
+
+use serde_json::{Value, json};
+use weir_api::instance::Component;
+
+use super::access::object;
+use super::groups::Group;
+use super::{INSTANCE_ROLE, LEADER_LABEL, NAME, role_of};
+use crate::draft::{Controller, Draft, Maker};
+use crate::edit::{MAIN_CONTAINER, POD, args, at, list, main_container_mut, map, remove, set};
+use crate::{Installation, settings};
+
+/// Says which Deployment a Pod belongs to. `app` cannot: it is kept for monitors that know Flux.
+const DEPLOYMENT_LABEL: &str = "weir.dev/deployment";
+const NOBODY: u32 = 65534;
+pub(super) const STAND_IN_IMAGE: &str = "stand-in";
+
+fn from_field(name: &str, path: &str) -> Value {
+    json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}})
+}
+
+/// What Weir's Deployment and the stand-ins have in common. Each volume is a name and a path.
+fn skeleton(name: &str, app: &str, volumes: &[(&str, &str)]) -> Value {
+    let port =
+        |name, number: u16| json!({"name": name, "containerPort": number, "protocol": "TCP"});
+    let probe = |path| json!({"httpGet": {"path": path, "port": "healthz"}});
+    let mounts: Vec<Value> =
+        volumes.iter().map(|(name, path)| json!({"name": name, "mountPath": path})).collect();
+    let volumes: Vec<Value> =
+        volumes.iter().map(|(name, _)| json!({"name": name, "emptyDir": {}})).collect();
+    let container = json!({
+        "name": MAIN_CONTAINER,
+        "image": STAND_IN_IMAGE,
+        "imagePullPolicy": "IfNotPresent",
+        "env": [from_field("RUNTIME_NAMESPACE", "metadata.namespace")],
+        "ports": [port("http-prom", 8080), port("healthz", 9440), port("http", 9090)],
+        "livenessProbe": probe("/healthz"),
+        "readinessProbe": probe("/readyz"),
+        "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}, "limits": {"cpu": "2000m", "memory": "1Gi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": true,
+            "runAsNonRoot": true,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "volumeMounts": mounts,
+    });
+    let labels = json!({"app.kubernetes.io/component": name, "app.kubernetes.io/part-of": "flux", "control-plane": "controller"});
+    let template = json!({
+        "metadata": {
+            "labels": {"app": app, "app.kubernetes.io/component": name, "app.kubernetes.io/part-of": "flux"},
+            "annotations": {"prometheus.io/port": "8080", "prometheus.io/scrape": "true"},
+        },
+        "spec": {
+            "containers": [container],
+            "priorityClassName": "system-cluster-critical",
+            "securityContext": {"runAsUser": NOBODY, "runAsGroup": NOBODY, "fsGroup": NOBODY},
+            "serviceAccountName": name,
+            "terminationGracePeriodSeconds": 60,
+            "volumes": volumes,
+        },
+    });
+    let spec =
+        json!({"replicas": 1, "selector": {"matchLabels": {"app": app}}, "template": template});
+    object("apps/v1", "Deployment", name, json!({"metadata": {"labels": labels}, "spec": spec}))
+}
+
+/// Its arguments, variables and volumes are where Flux has them, for patches that go by index.
+pub(super) fn stand_in(component: Component) -> Value {
+    let name = component.name();
+    let mut args = vec![
+        "--events-addr=",
+        "--watch-all-namespaces",
+        "--log-level=info",
+        "--log-encoding=json",
+        "--enable-leader-election",
+    ];
+    let mut env = vec![from_field("RUNTIME_NAMESPACE", "metadata.namespace")];
+    let mut deployment = if component == Component::Source {
+        args.extend(["--storage-path=/data", "--storage-adv-addr="]);
+        env.push(json!({"name": "TUF_ROOT", "value": "/tmp/.sigstore"}));
+        skeleton(name, name, &[("data", "/data"), ("tmp", "/tmp")])
+    } else {
+        skeleton(name, name, &[("temp", "/tmp")])
+    };
+    env.push(json!({"name": "GOMEMLIMIT", "valueFrom": {"resourceFieldRef": {"resource": "limits.memory"}}}));
+    let container = main_container_mut(&mut deployment);
+    (container["args"], container["env"]) = (args.into(), env.into());
+    deployment
+}
+
+pub(super) fn add_stand_in(draft: &mut Draft, component: Component) {
+    let deployment = stand_in(component);
+    let mut labels = deployment["metadata"]["labels"].clone();
+    map(&mut labels).remove("control-plane");
+    draft.others.push(object(
+        "v1",
+        "ServiceAccount",
+        component.name(),
+        json!({"metadata": {"labels": labels}}),
+    ));
+    draft.controllers.push(Controller { component, shard: None, maker: Maker::Weir, deployment });
+}
+
+pub(super) fn leader_selector(deployment: &str) -> Value {
+    json!({DEPLOYMENT_LABEL: deployment, LEADER_LABEL: "true"})
+}
+
+pub(super) fn deployment(group: &Group, installation: &Installation, image: &str) -> Value {
+    // No Service of Flux's selects this `app`, unless the Pod only serves artifacts.
+    let app = [Component::Kustomize, Component::Helm, Component::Source]
+        .into_iter()
+        .find(|it| group.components.contains(it));
+    let deployment = skeleton(
+        &group.name,
+        app.map_or(NAME, Component::name),
+        &[("data", "/data"), ("temp", "/tmp")],
+    );
+    let mut controller =
+        Controller { component: Component::Source, shard: None, maker: Maker::Weir, deployment };
+    settings::set_up_pod(&mut controller, installation);
+    let roles = group.components.iter().filter_map(|component| role_of(*component));
+    let roles: Vec<&str> = roles.chain((group.name == NAME).then_some(INSTANCE_ROLE)).collect();
+    let start = ["run".to_owned(), format!("--roles={}", roles.join(","))];
+    let container = controller.container();
+    container["image"] = image.into();
+    container["command"] = json!([NAME]);
+    container["args"] = start.into_iter().chain(group.flags.args()).collect();
+    list(&mut container["env"]).push(from_field("POD_NAME", "metadata.name"));
+
+    let mut deployment = controller.deployment;
+    group.changes.apply(&mut deployment);
+    set(&mut deployment, POD, "serviceAccountName", group.account.as_deref().unwrap_or(NAME));
+    set(&mut deployment, "spec/template/metadata/labels", DEPLOYMENT_LABEL, &*group.name);
+    set(&mut deployment, "spec/selector", "matchLabels", json!({DEPLOYMENT_LABEL: group.name}));
+    if group.changes.claims_a_volume() {
+        set(&mut deployment, "spec", "strategy", json!({"type": "Recreate"}));
+    }
+    deployment
+}
+
+/// The running Deployment `weir` with no role but `instance`: what stays while Flux's controllers
+/// deliver, and when there is no FluxInstance.
+pub fn only_operating(live: &Value) -> Value {
+    let metadata = &live["metadata"];
+    let metadata = json!({"namespace": metadata["namespace"], "labels": metadata["labels"], "annotations": metadata["annotations"]});
+    let mut deployment =
+        object("apps/v1", "Deployment", NAME, json!({"metadata": metadata, "spec": live["spec"]}));
+    map(at(&mut deployment, "metadata/annotations")).remove("deployment.kubernetes.io/revision");
+    set(&mut deployment, "spec/template/metadata/labels", "app", NAME);
+    // The quota that the class needs on GKE may go.
+    remove(&mut deployment, POD, "priorityClassName");
+    let start =
+        ["run".to_owned(), format!("--roles={INSTANCE_ROLE}"), "--enable-leader-election".into()];
+    let logging = args(live).into_iter().filter(|arg| arg.starts_with("--log-"));
+    *at(main_container_mut(&mut deployment), "args") = start.into_iter().chain(logging).collect();
+    deployment
+}

@@ -1,0 +1,239 @@
+//! What a spec gives with the variant `weir`.
+
+use serde_json::{Value, json};
+use weir_distribution::{Error, Installation, live, weir};
+
+const IMAGE: &str = "registry.test/weir:v1.0.0";
+
+fn build(mut spec: Value) -> Result<Vec<Value>, Error> {
+    spec["distribution"] =
+        json!({"version": "1.x", "registry": "registry.test", "variant": "weir"});
+    let spec = serde_json::from_value(spec).expect("a spec");
+    weir::objects(&Installation { namespace: "ops".into(), spec, ..Installation::default() }, IMAGE)
+}
+
+fn patched(patches: &[Value]) -> Result<Vec<Value>, Error> {
+    build(json!({"kustomize": {"patches": patches}}))
+}
+
+fn add(name: &str, path: &str, value: Value) -> Value {
+    let operations =
+        json!([{"op": "add", "path": format!("/spec/template/spec/{path}"), "value": value}]);
+    json!({"target": {"kind": "Deployment", "name": name}, "patch": operations.to_string()})
+}
+
+fn flag(name: &str, flag: &str) -> Value {
+    add(name, "containers/0/args/-", flag.into())
+}
+
+fn annotate_account(name: &str, role: &str) -> Value {
+    let metadata = json!({"name": name, "annotations": {"eks.amazonaws.com/role-arn": role}});
+    json!({"patch": json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}).to_string()})
+}
+
+fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
+    let found = objects.iter().find(|it| it["kind"] == kind && it["metadata"]["name"] == name);
+    found.unwrap_or_else(|| panic!("there is no {kind}/{name}"))
+}
+
+fn pod<'a>(objects: &'a [Value], name: &str) -> &'a Value {
+    &find(objects, "Deployment", name)["spec"]["template"]["spec"]
+}
+
+fn args(objects: &[Value], name: &str) -> String {
+    pod(objects, name)["containers"][0]["args"].to_string()
+}
+
+/// Each Deployment as its name, its account and its roles.
+fn layout(objects: &[Value]) -> Vec<String> {
+    let deployments = objects.iter().filter(|object| object["kind"] == "Deployment");
+    let describe = |it: &Value| {
+        let pod = &it["spec"]["template"]["spec"];
+        let parts =
+            [&it["metadata"]["name"], &pod["serviceAccountName"], &pod["containers"][0]["args"][1]];
+        parts.map(|part| part.as_str().unwrap_or_default()).join(" ")
+    };
+    deployments.map(describe).collect()
+}
+
+#[test]
+fn one_deployment_has_every_role_and_the_service_finds_its_leader() {
+    let objects =
+        build(json!({"cluster": {"multitenant": true, "size": "large", "domain": "k.test"}}))
+            .unwrap();
+    assert_eq!(layout(&objects), ["weir weir --roles=source,kustomize,helm,instance"]);
+    for wanted in [
+        "--default-service-account=default",
+        "--no-remote-bases=true",
+        "--concurrent=20",
+        "svc.k.test.",
+    ] {
+        assert!(args(&objects, "weir").contains(wanted), "{wanted}");
+    }
+    assert_eq!(pod(&objects, "weir")["containers"][0]["resources"]["limits"]["memory"], "3Gi");
+    let selector = &find(&objects, "Service", "source-controller")["spec"]["selector"];
+    assert_eq!(*selector, json!({"weir.dev/deployment": "weir", "weir.dev/leader": "true"}));
+    let binding = find(&objects, "ClusterRoleBinding", "crd-controller-ops");
+    assert_eq!(
+        (&binding["roleRef"]["name"], &binding["subjects"][0]["namespace"]),
+        (&json!("crd-controller-ops"), &json!("ops"))
+    );
+}
+
+#[test]
+fn patches_for_fluxs_controllers_and_for_weir_itself_each_apply_once() {
+    let objects = patched(&[
+        add(".*", "containers/0/env/-", json!({"name": "HTTPS_PROXY", "value": "http://proxy"})),
+        add(".*", "tolerations", json!([{"operator": "Exists"}])),
+        flag("(kustomize|helm)-controller", "--requeue-dependency=5s"),
+        flag("helm-controller", "--feature-gates=UseHelm3Defaults=true"),
+        flag("notification-controller", "--rate-limit-interval=1s"),
+        flag("weir", "--max-source-files=7"),
+    ])
+    .unwrap();
+    let (pod, args) = (pod(&objects, "weir"), args(&objects, "weir"));
+    assert_eq!((layout(&objects).len(), pod.to_string().matches("HTTPS_PROXY").count()), (1, 1));
+    assert_eq!(pod["tolerations"], json!([{"operator": "Exists"}]));
+    assert!(
+        args.contains("UseHelm3Defaults=true")
+            && args.contains("files=7")
+            && !args.contains("requeue")
+    );
+}
+
+#[test]
+fn roles_that_disagree_run_apart() {
+    let lone_account =
+        patched(&[flag("helm-controller", "--default-service-account=tenant")]).unwrap();
+    assert_eq!(
+        layout(&lone_account),
+        ["weir weir --roles=source,kustomize,instance", "weir-helm weir --roles=helm"]
+    );
+    assert!(
+        !args(&lone_account, "weir").contains("tenant")
+            && args(&lone_account, "weir-helm").contains("tenant")
+    );
+
+    let clouds = patched(&[
+        annotate_account("source-controller", "a"),
+        annotate_account("kustomize-controller", "b"),
+    ])
+    .unwrap();
+    let apart = [
+        "weir weir --roles=helm,instance",
+        "weir-kustomize kustomize-controller --roles=kustomize",
+        "weir-source source-controller --roles=source",
+    ];
+    assert_eq!(layout(&clouds), apart);
+    assert_eq!(
+        find(&clouds, "Service", "source-controller")["spec"]["selector"]["weir.dev/deployment"],
+        "weir-source"
+    );
+
+    let keys = patched(&[add(
+        "kustomize-controller",
+        "containers/0/envFrom",
+        json!([{"secretRef": {"name": "kms"}}]),
+    )])
+    .unwrap();
+    assert_eq!(
+        layout(&keys),
+        ["weir weir --roles=source,helm,instance", "weir-kustomize weir --roles=kustomize"]
+    );
+}
+
+#[test]
+fn an_applier_whose_rights_were_cut_does_not_get_weirs() {
+    let cut = json!([{"op": "replace", "path": "/roleRef/name", "value": "edit"}]).to_string();
+    let objects =
+        patched(&[json!({"target": {"name": "cluster-reconciler-ops"}, "patch": cut})]).unwrap();
+    assert_eq!(
+        layout(&objects)[..2],
+        ["weir weir --roles=source,instance", "weir-helm helm-controller --roles=helm"]
+    );
+}
+
+#[test]
+fn shards_have_their_own_deployment_service_and_claim() {
+    let sharding = json!({"shards": ["a"], "storage": "persistent"});
+    let objects =
+        build(json!({"sharding": sharding, "storage": {"class": "fast", "size": "1Gi"}})).unwrap();
+    let all = [
+        "weir weir --roles=kustomize,helm,instance",
+        "weir-a weir --roles=source,kustomize,helm",
+        "weir-source weir --roles=source",
+    ];
+    assert_eq!(layout(&objects), all);
+    assert!(args(&objects, "weir").contains("selector=!sharding.fluxcd.io/key"));
+    assert!(
+        args(&objects, "weir-a").contains("key=a")
+            && args(&objects, "weir-a").contains("addr=source-controller-a.")
+    );
+    assert_eq!(
+        pod(&objects, "weir-a")["volumes"][2]["persistentVolumeClaim"]["claimName"],
+        "source-controller-a"
+    );
+    assert_eq!(find(&objects, "Deployment", "weir-a")["spec"]["strategy"]["type"], "Recreate");
+    assert_eq!(
+        find(&objects, "Service", "source-controller-a")["spec"]["selector"]["weir.dev/deployment"],
+        "weir-a"
+    );
+}
+
+#[test]
+fn what_cannot_be_had_is_named() {
+    let sync = json!({"kind": "Bucket", "url": "s3.test", "ref": "b", "path": "."});
+    for (outcome, named) in [
+        (
+            patched(&[flag("source-controller", "--ssh-kex-algos=x")]),
+            "source-controller: --ssh-kex-algos=x",
+        ),
+        (
+            patched(&[add("helm-controller", "containers/0/image", "fork".into())]),
+            "helm-controller: a patch changes its container's image",
+        ),
+        (patched(&[flag("weir", "--a"), json!({"patch": "a: ["})]), "spec.kustomize.patches[1]"),
+        (build(json!({"components": ["source-watcher"]})), "Weir does not have source-watcher"),
+        (
+            build(json!({"components": ["helm-controller"], "sync": sync})),
+            "spec.sync: it needs source-controller",
+        ),
+        (build(json!({"sharding": {"shards": ["a", "a"]}})), "spec.sharding.shards"),
+    ] {
+        let error = outcome.unwrap_err().to_string();
+        assert!(error.contains(named), "{error}");
+    }
+}
+
+#[test]
+fn running_controllers_give_a_spec_with_their_settings() {
+    let running = |name: &str, args: Value| {
+        let pod = json!({"serviceAccountName": "helm-controller", "containers": [{"name": "manager", "args": args}]});
+        let labels = json!({"app": name, "azure.workload.identity/use": "true"});
+        json!({"metadata": {"name": name}, "spec": {"template": {"metadata": {"labels": labels}, "spec": pod}}})
+    };
+    let deployments = [
+        running(
+            "helm-controller",
+            json!(["--no-cross-namespace-refs", "--watch-label-selector=!tier"]),
+        ),
+        running("helm-controller-x", json!(["--watch-label-selector=tier=x"])),
+    ];
+    let annotations =
+        json!({"azure.workload.identity/client-id": "1", "kubectl.kubernetes.io/x": ""});
+    let account = json!({"metadata": {"name": "helm-controller", "annotations": annotations}});
+    let objects = build(weir_api::to_json(&live::spec_of(&deployments, &[account]))).unwrap();
+    let all = [
+        "weir weir --roles=instance",
+        "weir-helm helm-controller --roles=helm",
+        "weir-x helm-controller --roles=helm",
+    ];
+    assert_eq!(layout(&objects), all);
+    assert!(
+        args(&objects, "weir-helm").contains("--no-cross-namespace-refs=true")
+            && args(&objects, "weir-x").contains("tier=x")
+    );
+    assert!(
+        find(&objects, "Deployment", "weir-x").to_string().contains("azure.workload.identity/use")
+    );
+}
