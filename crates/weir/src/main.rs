@@ -27,6 +27,8 @@ enum Command {
     Kustomize(commands::kustomize::Args),
     /// Print what `helm template NAME CHART` prints
     Template(Box<commands::template::Args>),
+    /// Rewrite manifests from older Flux APIs, keeping comments and layout
+    Migrate(commands::migrate::Args),
     /// Release a held prune
     Approve(commands::approve::Args),
     /// Print the custom resource definitions
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
         Command::Run(args) => block_on(commands::run::run(*args)),
         Command::Kustomize(args) => commands::kustomize::run(args),
         Command::Template(args) => commands::template::run(*args),
+        Command::Migrate(args) => commands::migrate::run(args),
         Command::Approve(args) => block_on(commands::approve::run(args)),
         Command::Crds => commands::crds::run(),
     };
