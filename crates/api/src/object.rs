@@ -53,11 +53,6 @@ pub trait Spec: Debug + Clone + Serialize + DeserializeOwned + Send + Sync + 'st
     fn annotated_interval(_object: &Metadata) -> Option<Duration> {
         None
     }
-
-    /// For a kind that is suspended by an annotation.
-    fn is_paused(_object: &Metadata) -> bool {
-        false
-    }
 }
 
 /// The `status` of a kind that Weir reconciles.
@@ -151,10 +146,6 @@ pub struct Object<S: Spec> {
 impl<S: Spec> Object<S> {
     pub fn id(&self) -> ObjectId {
         S::KIND.id(&self.metadata.namespace, &self.metadata.name)
-    }
-
-    pub fn is_suspended(&self) -> bool {
-        self.spec.is_suspended() || S::is_paused(&self.metadata)
     }
 
     pub fn interval(&self) -> Duration {

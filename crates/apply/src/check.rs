@@ -11,7 +11,7 @@ use crate::ledger::{Record, Standing};
 use crate::locate::Item;
 use crate::observer::Sight;
 use crate::send::Verb;
-use crate::{Drift, Job, Method, Purpose, refusal};
+use crate::{Drift, Job, Method, Problem, Purpose, Wanted, refusal, together};
 
 const MOST_READS: usize = 3;
 
@@ -130,6 +130,20 @@ impl Job<'_> {
                 may_pass: !refusal::is_invalid(&error),
             }
         })
+    }
+
+    /// Dry-runs objects that are about to change together, and returns what the server refuses.
+    /// Those whose kind or namespace is not there yet cannot be judged.
+    pub async fn rehearse(&self, wanted: &[Wanted]) -> Vec<Problem> {
+        let items = self.locate(wanted).await;
+        let known = items.iter().filter(|item| !item.wanted.has(Mark::Ignore));
+        let checks = known.map(|item| async move {
+            let checked =
+                self.check_by_reading(item, item.resource.as_deref().ok()?, Look::Full).await;
+            let refused = checked.err().filter(|error| !error.is_not_found())?;
+            Some(item.problem(refusal::explain(&item.id, &refused)))
+        });
+        together(checks.collect()).await.into_iter().flatten().collect()
     }
 
     /// Saves the read where the dry run's reply proves that the object is in the expected state:

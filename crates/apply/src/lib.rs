@@ -16,6 +16,8 @@ mod prune;
 mod refusal;
 mod report;
 mod send;
+pub mod telling;
+pub mod waiting;
 mod wanted;
 
 pub use apply::{Applied, Recorder};

@@ -16,6 +16,8 @@ const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGrou
 pub struct Offering {
     /// Such as `v1.34.3`.
     pub version: String,
+    /// Such as `linux/amd64`.
+    pub platform: String,
     /// Such as `apps/v1` and `apps/v1/Deployment`, sorted.
     pub apis: Vec<String>,
 }
@@ -27,6 +29,8 @@ pub(crate) type LastOffering = tokio::sync::Mutex<Option<(Instant, Arc<Offering>
 #[serde(rename_all = "camelCase")]
 struct BuildInfo {
     git_version: String,
+    #[serde(default)]
+    platform: String,
 }
 
 #[derive(Deserialize)]
@@ -81,8 +85,8 @@ impl Client {
         }
         apis.sort();
         apis.dedup();
-        let version = serde_json::from_slice::<BuildInfo>(&build)?.git_version;
-        Ok(last.insert((asked, Arc::new(Offering { version, apis }))).1.clone())
+        let BuildInfo { git_version: version, platform } = serde_json::from_slice(&build)?;
+        Ok(last.insert((asked, Arc::new(Offering { version, platform, apis }))).1.clone())
     }
 }
 

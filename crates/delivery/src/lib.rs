@@ -10,12 +10,11 @@ mod kustomization;
 mod progress;
 mod remote_bases;
 mod source;
-mod telling;
-mod waiting;
 
 use std::sync::Arc;
 
 use serde_json::Value;
+use weir_apply::{telling, waiting};
 use weir_artifacts::Artifacts;
 use weir_cluster::ServiceAccount;
 use weir_fetch::Fetcher;

@@ -58,7 +58,8 @@ fn containers(deployment: &Value) -> &[Value] {
     items(&deployment["spec"]["template"]["spec"]["containers"])
 }
 
-pub(crate) fn main_container(deployment: &Value) -> Option<&Value> {
+/// The container of a Deployment that runs its controller.
+pub fn main_container(deployment: &Value) -> Option<&Value> {
     containers(deployment).iter().find(|container| container["name"] == MAIN_CONTAINER)
 }
 

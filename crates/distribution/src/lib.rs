@@ -20,6 +20,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use weir_api::instance::{self, ComponentImage, FluxInstance, FluxInstanceSpec};
 
+pub use edit::main_container;
 pub use release::Release;
 pub use spiffe::ENDPOINT_VARIABLE as SPIFFE_VARIABLE;
 

@@ -71,6 +71,7 @@ fn one_deployment_has_every_role_and_the_service_finds_its_leader() {
         assert!(args(&objects, "weir").contains(wanted), "{wanted}");
     }
     assert_eq!(pod(&objects, "weir")["containers"][0]["resources"]["limits"]["memory"], "3Gi");
+    assert_eq!(find(&objects, "Deployment", "weir")["metadata"]["namespace"], "ops");
     let selector = &find(&objects, "Service", "source-controller")["spec"]["selector"];
     assert_eq!(*selector, json!({"weir.dev/deployment": "weir", "weir.dev/leader": "true"}));
     let binding = find(&objects, "ClusterRoleBinding", "crd-controller-ops");

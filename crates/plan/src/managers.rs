@@ -13,6 +13,14 @@ const LEFTOVERS: [(&str, &str); 4] = [
     ("labels", "fluxcd.io/sync-gc-mark"),
 ];
 
+/// What makes an object a Kustomization's or a Helm release's.
+const DEEDS: [(&str, &str); 4] = [
+    ("labels", "kustomize.toolkit.fluxcd.io/name"),
+    ("labels", "kustomize.toolkit.fluxcd.io/namespace"),
+    ("annotations", "meta.helm.sh/release-name"),
+    ("annotations", "meta.helm.sh/release-namespace"),
+];
+
 /// The name that Weir applies under, and the other managers whose fields it takes over.
 #[derive(Debug, Clone)]
 pub struct FieldManager {
@@ -27,6 +35,8 @@ pub struct FieldManager {
 pub enum Predecessor {
     Kubectl,
     Helm,
+    /// Whatever installs Flux or Weir: kubectl, Helm, their command lines, or a Kustomization.
+    Installers,
 }
 
 pub(crate) fn entries(object: &Value) -> &[Value] {
@@ -54,6 +64,14 @@ impl FieldManager {
         let by_hand = match self.predecessor {
             Predecessor::Kubectl => manager.starts_with("kubectl"),
             Predecessor::Helm => manager == "helm",
+            // What these set by an update, such as a suspension or a finalizer, is not installed.
+            Predecessor::Installers
+                if entry["operation"] == "Apply"
+                    && ["kustomize-controller", "flux", "weir"].contains(&manager) =>
+            {
+                true
+            }
+            Predecessor::Installers => manager == "helm" || manager.starts_with("kubectl"),
         };
         let always = by_hand || self.overrides(entry);
         let if_update =
@@ -66,7 +84,9 @@ impl FieldManager {
     /// The JSON patch that makes hand-set fields ours, so that the next apply removes those that
     /// the source lacks. Nothing if there are none.
     pub fn takeover_patch(&self, live: &Value) -> Option<Value> {
-        let leftovers = LEFTOVERS.iter().filter(|_| self.predecessor == Predecessor::Kubectl);
+        let leftovers = LEFTOVERS.iter().filter(|_| self.predecessor != Predecessor::Helm);
+        let leftovers =
+            leftovers.chain(DEEDS.iter().filter(|_| self.predecessor == Predecessor::Installers));
         let present = leftovers.filter(|(map, key)| live["metadata"][map].get(key).is_some());
         let mut patch: Vec<Value> = present
             .map(|(map, key)| json!({"op": "remove", "path": child(&child("/metadata", map), key)}))

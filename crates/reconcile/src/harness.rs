@@ -188,7 +188,7 @@ impl<R: Reconciler> Controller<R> {
             .conditions
             .get(READY)
             .map_or(Truth::Unknown, |ready| ready.status);
-        self.runtime.metrics.record_state(&id, ready, object.is_suspended());
+        self.runtime.metrics.record_state(&id, ready, object.spec.is_suspended());
         let next =
             task.schedule.after(halt, object.spec.retry_interval(), settings).filter(|_| !idle);
         next.into_iter().chain(task.pass.again).min()
@@ -210,7 +210,7 @@ impl<R: Reconciler> Controller<R> {
             (false, false) => self.set_finalizer(pass, true).await?,
             (false, true) => {}
         }
-        if pass.object.is_suspended() && !R::is_busy(memory) {
+        if pass.object.spec.is_suspended() && !R::is_busy(memory) {
             return Ok(None);
         }
         self.reconciler.reconcile(pass, memory).await.map(Some)

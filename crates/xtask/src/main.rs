@@ -11,6 +11,7 @@ use workspace::{Result, cargo, run};
 const USAGE: &str = "\
 usage: cargo xtask test [ARGUMENTS FOR cargo test]
        cargo xtask parity DIR [--weir PATH]
+       cargo xtask upgrades DIR
        cargo xtask bench [--flux-bin DIR] [--weir PATH] [--help]";
 
 fn main() -> ExitCode {
@@ -19,6 +20,7 @@ fn main() -> ExitCode {
         Some((chore, rest)) if chore == "test" => test(rest),
         Some((chore, rest)) if chore == "bench" => bench(rest),
         Some((chore, rest)) if chore == "parity" => parity::run(rest),
+        Some((chore, [directory])) if chore == "upgrades" => upgrades(directory),
         _ => {
             eprintln!("{USAGE}");
             return ExitCode::from(2);
@@ -35,6 +37,11 @@ fn test(arguments: &[String]) -> Result<()> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let path = std::env::join_paths(std::iter::once(suite).chain(std::env::split_paths(&path)))?;
     run(cargo().env("PATH", path).args(["test", "--workspace"]).args(arguments))
+}
+
+fn upgrades(directory: &str) -> Result<()> {
+    let weir = workspace::build_helper("weir")?;
+    run(Command::new(workspace::build_helper("weir-upgrades")?).arg(directory).arg(weir))
 }
 
 /// The bench shares the cores with what it measures, so it is optimised too.

@@ -32,6 +32,12 @@ pub const RECONCILE_ARTIFACT_EVERY: &str = "fluxcd.controlplane.io/reconcileArti
 pub const RECONCILE_TIMEOUT: &str = "fluxcd.controlplane.io/reconcileTimeout";
 /// Roles that Weir runs besides those of the components, with commas between them.
 pub const ROLES: &str = "weir.dev/roles";
+/// `disabled` takes the version as the tag of Weir's image, without asking the registry.
+pub const PIN_IMAGE: &str = "weir.dev/pin-image";
+/// The version range of those of Flux's controllers that run beside Weir.
+pub const FLUX_VERSION: &str = "weir.dev/flux-version";
+/// The registry of their images.
+pub const FLUX_REGISTRY: &str = "weir.dev/flux-registry";
 
 pub type FluxInstance = Object<FluxInstanceSpec>;
 
@@ -96,6 +102,11 @@ impl FluxInstanceSpec {
     }
 }
 
+/// Whether a FluxInstance or a FluxReport is to be left as it is.
+pub fn is_paused(object: &Metadata) -> bool {
+    object.annotation(RECONCILE).is_some_and(|value| value.eq_ignore_ascii_case("disabled"))
+}
+
 /// The duration in an annotation, or `None` without one. An error names the annotation.
 pub fn annotated_duration(object: &Metadata, key: &str) -> Result<Option<time::Duration>, String> {
     let Some(text) = object.annotation(key) else { return Ok(None) };
@@ -126,9 +137,5 @@ impl Spec for FluxInstanceSpec {
 
     fn annotated_interval(object: &Metadata) -> Option<time::Duration> {
         annotated_duration(object, RECONCILE_EVERY).ok().flatten()
-    }
-
-    fn is_paused(object: &Metadata) -> bool {
-        object.annotation(RECONCILE).is_some_and(|value| value.eq_ignore_ascii_case("disabled"))
     }
 }

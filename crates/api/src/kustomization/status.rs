@@ -68,6 +68,47 @@ pub struct Snapshot {
     pub metadata: BTreeMap<String, String>,
 }
 
+impl Snapshot {
+    const KEPT: usize = 5;
+
+    /// One pass that has just ended.
+    pub fn new(
+        digest: &str,
+        outcome: &str,
+        metadata: BTreeMap<String, String>,
+        took: std::time::Duration,
+    ) -> Self {
+        Self {
+            digest: digest.to_owned(),
+            first_reconciled: crate::now(),
+            last_reconciled: crate::now(),
+            last_reconciled_duration: crate::Duration(took).to_string(),
+            last_reconciled_status: outcome.to_owned(),
+            total_reconciliations: 1,
+            metadata,
+        }
+    }
+
+    /// Counts it, and returns true, unless it only repeats the last one and changed nothing.
+    /// Counting every pass would write the status of every object at every interval.
+    pub fn record(mut self, history: &mut Vec<Self>, changed: bool) -> bool {
+        let earlier = history.iter().position(|earlier| {
+            earlier.digest == self.digest
+                && earlier.last_reconciled_status == self.last_reconciled_status
+        });
+        if earlier == Some(0) && history[0].metadata == self.metadata && !changed {
+            return false;
+        }
+        if let Some(earlier) = earlier.map(|index| history.remove(index)) {
+            self.total_reconciliations += earlier.total_reconciliations;
+            self.first_reconciled = earlier.first_reconciled;
+        }
+        history.insert(0, self);
+        history.truncate(Self::KEPT);
+        true
+    }
+}
+
 impl Status for KustomizationStatus {
     fn common(&self) -> &Common {
         &self.common

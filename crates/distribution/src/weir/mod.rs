@@ -14,7 +14,7 @@ use self::groups::Member;
 use crate::draft::{self, Draft, Maker};
 use crate::edit::{is, name, set, text};
 use crate::{Built, Error, Installation, Release, patches, settings};
-pub use pod::only_operating;
+pub use pod::{is_weirs, only_operating};
 
 /// The name of the image, of the main Deployment and of its ServiceAccount.
 pub const NAME: &str = "weir";

@@ -103,6 +103,11 @@ pub(super) fn add_stand_in(draft: &mut Draft, component: Component) {
     draft.controllers.push(Controller { component, shard: None, maker: Maker::Weir, deployment });
 }
 
+/// Whether a Deployment is one that an installation of Weir has made.
+pub fn is_weirs(deployment: &Value) -> bool {
+    deployment["spec"]["selector"]["matchLabels"][DEPLOYMENT_LABEL].is_string()
+}
+
 pub(super) fn leader_selector(deployment: &str) -> Value {
     json!({DEPLOYMENT_LABEL: deployment, LEADER_LABEL: "true"})
 }
@@ -131,6 +136,7 @@ pub(super) fn deployment(group: &Group, installation: &Installation, image: &str
 
     let mut deployment = controller.deployment;
     group.changes.apply(&mut deployment);
+    set(&mut deployment, "metadata", "namespace", &*installation.namespace);
     set(&mut deployment, POD, "serviceAccountName", group.account.as_deref().unwrap_or(NAME));
     set(&mut deployment, "spec/template/metadata/labels", DEPLOYMENT_LABEL, &*group.name);
     set(&mut deployment, "spec/selector", "matchLabels", json!({DEPLOYMENT_LABEL: group.name}));

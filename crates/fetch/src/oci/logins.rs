@@ -53,6 +53,16 @@ impl Logins {
         self.add(host, Credential::Password(username.to_owned(), password));
     }
 
+    /// From the entries of a Secret, as a Pod's `imagePullSecrets` name one.
+    pub fn add_pull_secret(
+        &mut self,
+        entries: &std::collections::BTreeMap<String, String>,
+    ) -> Result<(), Error> {
+        let config = entries.get(".dockerconfigjson").or(entries.get(".dockercfg"));
+        let lacks = || Error::Authentication("it lacks the key .dockerconfigjson".into());
+        self.add_docker_config(config.ok_or_else(lacks)?)
+    }
+
     /// Credential helpers that it names are never run.
     pub fn add_docker_config(&mut self, json: &str) -> Result<(), Error> {
         let invalid = |_| Error::Authentication("it is not a Docker config with auths".into());

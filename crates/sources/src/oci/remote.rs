@@ -77,10 +77,8 @@ pub(crate) fn add_pull_secret(
     name: &str,
     entries: &Entries,
 ) -> Result<(), Halt> {
-    let failure = |why: String| Halt::retry(FAILED, format!("the pull secret {name}: {why}"));
-    let config = entries.get(".dockerconfigjson").or(entries.get(".dockercfg"));
-    let config = config.ok_or_else(|| failure("it lacks the key .dockerconfigjson".into()))?;
-    logins.add_docker_config(config).map_err(|error| failure(error.to_string()))
+    let failure = |why| Halt::retry(FAILED, format!("the pull secret {name}: {why}"));
+    logins.add_pull_secret(entries).map_err(failure)
 }
 
 /// As for a pod, a pull secret that does not exist is passed over.

@@ -7,6 +7,7 @@ mod buckets;
 mod charts;
 mod command_line;
 mod drift;
+mod instances;
 mod key_services;
 mod moving;
 mod oci;

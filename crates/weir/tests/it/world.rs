@@ -314,10 +314,11 @@ impl World {
             "GitRepository" | "OCIRepository" | "Bucket" | "ExternalArtifact"
             | "HelmRepository" | "HelmChart" => "source.toolkit.fluxcd.io/v1",
             "HelmRelease" => "helm.toolkit.fluxcd.io/v2",
+            "FluxInstance" | "FluxReport" => "fluxcd.controlplane.io/v1",
             "Deployment" => "apps/v1",
             "Job" => "batch/v1",
             "Lease" => "coordination.k8s.io/v1",
-            "ClusterRole" | "RoleBinding" => "rbac.authorization.k8s.io/v1",
+            "ClusterRole" | "ClusterRoleBinding" | "RoleBinding" => "rbac.authorization.k8s.io/v1",
             "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
             "Widget" => "NS.example.com/v1",
             _ => "v1",

@@ -42,8 +42,8 @@ pub struct Args {
     /// The Pod that Weir runs in, which it labels while it serves artifacts
     #[arg(long, env = "POD_NAME")]
     pub pod_name: Option<String>,
-    /// What this process does
-    #[arg(long, value_delimiter = ',', default_value = "source,kustomize,helm")]
+    /// What this process does [default: source, kustomize and helm, and instance if its CRD is served]
+    #[arg(long, value_delimiter = ',')]
     pub roles: Vec<Role>,
     /// Work only while holding the lease of each role
     #[arg(long, go_switch = "false", action = ArgAction::Set)]
@@ -172,6 +172,7 @@ impl Args {
     /// The lease of Flux's controller for the same role and shard.
     pub fn lease_of(&self, role: Role) -> String {
         let shard = match self.watch_label_selector.as_str() {
+            _ if role == Role::Instance => String::new(),
             "" => String::new(),
             selector => format!("-{}", &hex::encode(Sha256::digest(selector))[..8]),
         };

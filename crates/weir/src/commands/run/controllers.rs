@@ -47,6 +47,18 @@ impl Controllers {
         Ok(Self { runtime, args, fetcher, folder, skip, temporary: OnceLock::new() })
     }
 
+    /// A shard leaves the installation to the process that has no shard.
+    pub async fn default_roles(&self) -> anyhow::Result<Vec<Role>> {
+        let mut roles = vec![Role::Source, Role::Kustomize, Role::Helm];
+        let (kind, selector) = (Role::Instance.kinds()[0], &self.args.watch_label_selector);
+        match self.runtime.client.resolve(&kind.api_version(), kind.kind).await {
+            Ok(_) if selector.is_empty() || selector.starts_with('!') => roles.push(Role::Instance),
+            Err(error) if !error.is_not_found() => return Err(error.into()),
+            _ => {}
+        }
+        Ok(roles)
+    }
+
     pub async fn check_crds(&self, roles: &[Role]) -> anyhow::Result<()> {
         for kind in roles.iter().flat_map(|role| role.kinds()) {
             match self.runtime.client.resolve(&kind.api_version(), kind.kind).await {
@@ -64,6 +76,11 @@ impl Controllers {
     pub async fn start(&self, roles: &[Role]) -> anyhow::Result<()> {
         self.check_crds(roles).await?;
         let (Self { runtime, args, fetcher, .. }, has) = (self, |role| roles.contains(&role));
+        if has(Role::Instance) {
+            let has_spiffe = std::env::var_os(weir_distribution::SPIFFE_VARIABLE).is_some();
+            weir_instance::start(runtime.clone(), fetcher.clone(), has_spiffe).await;
+            return Ok(());
+        }
         let shard = args.shard().context("--watch-label-selector")?;
         let artifacts = self.open_storage(has(Role::Source)).await?;
         if has(Role::Source) {

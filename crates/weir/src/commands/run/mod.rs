@@ -31,7 +31,7 @@ struct Term<'a> {
     lease_lost: Arc<Notify>,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<()> {
+pub async fn run(mut args: Args) -> anyhow::Result<()> {
     crate::logging::start(args.log_level, args.log_encoding);
     let (stopped, ready) = (stop_signal()?, Arc::new(AtomicBool::new(false)));
     let health = endpoints::listen("--health-addr", &args.health_addr).await?;
@@ -41,6 +41,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let config =
         Config { args: args.clone(), cloud: Cloud::new(variables), folder: None, skip: None };
     let controllers = Controllers::connect(config).await?;
+    if args.roles.is_empty() {
+        args.roles = controllers.default_roles().await?;
+    }
     let metrics = endpoints::listen("--metrics-addr", &args.metrics_addr).await?;
     endpoints::serve(metrics, endpoints::metrics(controllers.runtime.clone()));
 

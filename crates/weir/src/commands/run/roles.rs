@@ -5,6 +5,7 @@ use weir_api::bucket::BucketSpec;
 use weir_api::git::GitRepositorySpec;
 use weir_api::helm_release::HelmReleaseSpec;
 use weir_api::helm_source::{HelmChartSpec, HelmRepositorySpec};
+use weir_api::instance::FluxInstanceSpec;
 use weir_api::kustomization::KustomizationSpec;
 use weir_api::oci::OciRepositorySpec;
 use weir_api::{Kind, Spec};
@@ -18,6 +19,8 @@ pub enum Role {
     Kustomize,
     /// Releases HelmReleases
     Helm,
+    /// Installs and upgrades what the FluxInstance declares
+    Instance,
 }
 
 impl Role {
@@ -27,6 +30,7 @@ impl Role {
             Self::Source => weir_sources::LEASE,
             Self::Kustomize => weir_delivery::KUSTOMIZE_LEASE,
             Self::Helm => weir_delivery::HELM_LEASE,
+            Self::Instance => weir_instance::LEASE,
         }
     }
 
@@ -41,6 +45,7 @@ impl Role {
             ],
             Self::Kustomize => &[KustomizationSpec::KIND],
             Self::Helm => &[HelmReleaseSpec::KIND],
+            Self::Instance => &[FluxInstanceSpec::KIND],
         }
     }
 

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use weir_api::Spec;
-use weir_apply::{Awaited, Job, Ledger, summarize};
 use weir_reconcile::{Interest, Pass};
+
+use crate::{Awaited, Job, Ledger, summarize};
 
 /// For objects that no watch tells of, the pause between looks grows from the one to the other.
 const FIRST_POLL: Duration = Duration::from_millis(200);
@@ -13,7 +14,7 @@ const POLL: Duration = Duration::from_secs(5);
 /// A wait that has lasted this long names the Pods that it waits for, and looks at them as often.
 const LOOK_AT_PODS: Duration = Duration::from_secs(10);
 
-pub(crate) struct Wait<'a> {
+pub struct Wait<'a> {
     pub objects: &'a [Awaited],
     /// A line for each further object that cannot even be looked for.
     pub unfindable: Vec<String>,
@@ -22,7 +23,7 @@ pub(crate) struct Wait<'a> {
     pub fail_fast: bool,
 }
 
-pub(crate) enum Verdict {
+pub enum Verdict {
     Healthy,
     /// How the wait ended, and for which objects.
     Over(String),
@@ -73,6 +74,6 @@ impl Wait<'_> {
 }
 
 /// When to look again at something that has been awaited since then, and that no watch tells of.
-pub(crate) fn next_poll(since: Instant) -> Instant {
+pub fn next_poll(since: Instant) -> Instant {
     Instant::now() + (since.elapsed() / 2).clamp(FIRST_POLL, POLL)
 }

@@ -1,14 +1,15 @@
 //! Putting what the apply engine found into events and conditions.
 
 use weir_api::Spec;
-use weir_apply::{Report, summarize};
 use weir_reconcile::{Pass, Severity};
 
-pub(crate) const DRIFTED: &str = "Drifted";
-pub(crate) const UNDONE_LATER: &str = "This is undone at the next interval; suspend to keep it.";
+use crate::{Report, summarize};
+
+pub const DRIFTED: &str = "Drifted";
+pub const UNDONE_LATER: &str = "This is undone at the next interval; suspend to keep it.";
 
 /// `remedy` says what becomes of the drift that stands.
-pub(crate) fn tell_drift<S: Spec>(pass: &mut Pass<S>, report: &Report, remedy: &str) {
+pub fn tell_drift<S: Spec>(pass: &mut Pass<S>, report: &Report, remedy: &str) {
     if !report.undone.is_empty() {
         pass.event(Severity::Warning, "DriftCorrected", &summarize(&report.undone));
     }
@@ -18,7 +19,7 @@ pub(crate) fn tell_drift<S: Spec>(pass: &mut Pass<S>, report: &Report, remedy: &
     report.again.into_iter().for_each(|time| pass.again_at(time));
 }
 
-pub(crate) fn tell_undeclared<S: Spec>(pass: &Pass<S>, report: &Report) {
+pub fn tell_undeclared<S: Spec>(pass: &Pass<S>, report: &Report) {
     if !report.undeclared.is_empty() {
         let fields = summarize(&report.undeclared);
         let message =
