@@ -201,8 +201,8 @@ fn admit_instances_to_alerts(draft: &mut Draft) {
 
 fn is_sharded(controller: &Controller) -> bool {
     match (controller.component, controller.maker) {
-        (Component::Notification, _) | (Component::SourceWatcher, Maker::Flux(..9)) => false,
-        _ => true,
+        (Component::SourceWatcher, Maker::Flux(minor)) => minor >= 9,
+        (component, _) => component != Component::Notification,
     }
 }
 

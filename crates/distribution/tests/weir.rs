@@ -103,6 +103,19 @@ fn patches_for_fluxs_controllers_and_for_weir_itself_each_apply_once() {
 }
 
 #[test]
+fn roles_that_share_a_pod_get_the_largest_of_each_resource() {
+    let objects = patched(&[
+        add("source-controller", "containers/0/resources/limits/memory", "128Mi".into()),
+        add("kustomize-controller", "containers/0/resources/requests/cpu", "0.5".into()),
+        add("helm-controller", "containers/0/resources/limits", json!({"memory": "900M"})),
+    ])
+    .unwrap();
+    let largest =
+        json!({"requests": {"cpu": "0.5", "memory": "64Mi"}, "limits": {"memory": "1Gi"}});
+    assert_eq!(pod(&objects, "weir")["containers"][0]["resources"], largest);
+}
+
+#[test]
 fn roles_that_disagree_run_apart() {
     let lone_account =
         patched(&[flag("helm-controller", "--default-service-account=tenant")]).unwrap();

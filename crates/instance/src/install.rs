@@ -4,21 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use weir_api::instance::{self, AppliedMtls, AppliedSpiffe, Component, Spiffe};
+use weir_api::instance::{self, AppliedMtls, AppliedSpiffe, Spiffe};
+use weir_api::keys;
 use weir_api::kustomization::Snapshot;
-use weir_api::{ObjectId, keys};
 use weir_apply::telling::tell_drift;
 use weir_apply::waiting::{Verdict, Wait};
 use weir_apply::{Applied, Awaited, Job, Ledger, Wanted, summarize};
-use weir_distribution::weir;
-use weir_plan::Inventory;
 use weir_reconcile::{Halt, Severity, Success};
 
 use crate::plan::{BUILD_FAILED, Plan};
 use crate::running::Running;
 use crate::{
-    Controller, FAILED, Memory, Pass, SUCCEEDED, StatusRecorder, inventory, is_deployment, migrate,
-    refusals, remove,
+    Controller, FAILED, Memory, Pass, SUCCEEDED, StatusRecorder, inventory, migrate, refusals,
+    remove, switch,
 };
 
 const POLL: Duration = Duration::from_secs(600);
@@ -121,10 +119,7 @@ impl Controller {
     ) -> Result<(), Halt> {
         let (object, job) = (pass.object.clone(), self.job(pass, memory.repair));
         let waits = object.spec.wait != Some(false);
-        if waits && replaces_flux(pass, &inventory(pass)?) {
-            start_weir(pass, memory, &job, plan).await?;
-        }
-        let applied = apply(pass, memory, &job, &plan.objects).await?;
+        let applied = switch::apply(pass, memory, &job, plan).await?;
         pass.status.components.clone_from(&plan.images);
         pass.status.spiffe = object.spec.spiffe.as_ref().map(applied_spiffe);
         let left_out = plan.left_out.iter().map(|component| {
@@ -185,29 +180,6 @@ fn applied_spiffe(spiffe: &Spiffe) -> AppliedSpiffe {
     AppliedSpiffe { mtls }
 }
 
-/// Whether Weir is about to take the place of controllers that are still there.
-fn replaces_flux(pass: &Pass, had: &Inventory) -> bool {
-    let mut replaced = Component::ALL.into_iter().filter(|it| weir::role_of(*it).is_some());
-    let is_there = |it: Component| {
-        had.contains(&ObjectId::new("apps", "Deployment", pass.namespace(), it.name()))
-    };
-    pass.object.spec.wants_weir() && replaced.any(is_there)
-}
-
-/// Flux's controllers keep running, and keep their Services, until Weir stands by.
-async fn start_weir(
-    pass: &mut Pass,
-    memory: &mut Memory,
-    job: &Job<'_>,
-    plan: &Plan,
-) -> Result<(), Halt> {
-    let objects: Vec<Wanted> =
-        plan.objects.iter().filter(|it| !it.id.is("", "Service")).cloned().collect();
-    let mut awaited = apply(pass, memory, job, &objects).await?.awaited;
-    awaited.retain(|it| is_deployment(&it.id) && it.id.name == weir::NAME);
-    await_health(pass, memory, job, &awaited).await
-}
-
 pub(crate) async fn apply(
     pass: &mut Pass,
     memory: &mut Memory,
@@ -236,7 +208,7 @@ pub(crate) async fn apply(
     Ok(applied)
 }
 
-async fn await_health(
+pub(crate) async fn await_health(
     pass: &mut Pass,
     memory: &mut Memory,
     job: &Job<'_>,

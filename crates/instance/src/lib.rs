@@ -12,6 +12,7 @@ mod refusals;
 mod remove;
 mod report;
 mod running;
+mod switch;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -119,29 +119,37 @@ impl Change {
         self.is(CONTAINER, "envFrom") || (self.place == VARIABLES && names_them)
     }
 
-    /// Orders the values of which, in one process, the largest serves all.
-    fn size(&self) -> Option<f64> {
-        let value = self.value.as_ref().unwrap_or(&Value::Null);
-        if self.is(CONTAINER, "resources") {
-            return Some(bytes(&value["limits"]["memory"]).unwrap_or(f64::INFINITY));
-        }
-        let counts =
-            self.is(SPEC, "replicas") || self.is(POD_FIELDS, "terminationGracePeriodSeconds");
-        value.as_f64().filter(|_| counts)
+    /// Whether roles that ask for different values can all be served by the largest.
+    fn is_an_amount(&self) -> bool {
+        self.is(CONTAINER, "resources")
+            || self.is(SPEC, "replicas")
+            || self.is(POD_FIELDS, "terminationGracePeriodSeconds")
     }
 }
 
-fn bytes(quantity: &Value) -> Option<f64> {
+/// Field by field. A resource that either leaves without a limit has none.
+fn larger(ours: &Value, theirs: &Value, is_limit: bool) -> Value {
+    match (ours, theirs) {
+        (Value::Null, _) | (_, Value::Null) if is_limit => Value::Null,
+        (Value::Object(a), Value::Object(b)) => {
+            let field = |key: &String| {
+                (key.clone(), larger(&ours[key], &theirs[key], is_limit || key == "limits"))
+            };
+            a.keys().chain(b.keys()).map(field).filter(|(_, value)| !value.is_null()).collect()
+        }
+        _ if ours.is_null() || amount(ours) < amount(theirs) => theirs.clone(),
+        _ => ours.clone(),
+    }
+}
+
+fn amount(quantity: &Value) -> Option<f64> {
     let Some(quantity) = quantity.as_str() else { return quantity.as_f64() };
     let (number, unit) =
         quantity.split_at(quantity.find(char::is_alphabetic).unwrap_or(quantity.len()));
-    let power = unit
-        .chars()
-        .next()
-        .and_then(|it| "KMGT".find(it.to_ascii_uppercase()))
-        .map_or(0, |at| at + 1);
+    let powers = [("m", -1), ("k", 1), ("K", 1), ("M", 2), ("G", 3), ("T", 4)];
+    let power = powers.iter().find(|(prefix, _)| unit.starts_with(prefix)).map_or(0, |it| it.1);
     let base: f64 = if unit.ends_with('i') { 1024.0 } else { 1000.0 };
-    Some(number.parse::<f64>().ok()? * base.powi(power as i32))
+    Some(number.parse::<f64>().ok()? * base.powi(power))
 }
 
 #[derive(Debug, Clone, Default)]
@@ -154,8 +162,12 @@ impl Changes {
             let (old, new) = (place.entries(before), place.entries(after));
             let gone = old.iter().filter(|(key, _)| new.iter().all(|(other, _)| other != key));
             changes.extend(gone.map(|(key, _)| Change { place, key: key.clone(), value: None }));
-            let changed = new.into_iter().filter(|entry| !old.contains(entry));
-            changes.extend(changed.map(|(key, value)| Change { place, key, value: Some(value) }));
+            for entry in new {
+                let (is_changed, (key, value)) = (!old.contains(&entry), entry);
+                let change = Change { place, key, value: Some(value) };
+                // An amount that was left alone may still be the largest.
+                changes.extend((is_changed || change.is_an_amount()).then_some(change));
+            }
         }
         Self(changes)
     }
@@ -172,7 +184,7 @@ impl Changes {
     }
 
     pub fn is_scaled_to_zero(&self) -> bool {
-        self.0.iter().any(|change| change.is(SPEC, "replicas") && change.size() == Some(0.0))
+        self.0.iter().any(|change| change.is(SPEC, "replicas") && change.value == Some(0.into()))
     }
 
     /// Those that any Pod in this cluster may need, such as its placement and its proxy.
@@ -200,8 +212,11 @@ impl Changes {
             match merged.iter_mut().find(|own| own.is(change.place, &change.key)) {
                 None => merged.push(change.clone()),
                 Some(own) if own == change => {}
-                Some(own) if own.size()? < change.size()? => own.clone_from(change),
-                Some(_) => {}
+                Some(own) if own.is_an_amount() => {
+                    let both = own.value.as_ref().zip(change.value.as_ref());
+                    own.value = both.map(|(ours, theirs)| larger(ours, theirs, false));
+                }
+                Some(_) => return None,
             }
         }
         Some(Self(merged))

@@ -68,7 +68,12 @@ async fn a_cluster_goes_from_flux_to_weir_and_back_and_no_workload_is_touched() 
     let weir = json!({"version": "1.x", "registry": registry(&world), "variant": "weir", "artifact": null});
     let components = ["source-controller", "kustomize-controller"];
     installed(&world, json!({"distribution": weir, "sync": sync, "components": components})).await;
+    world.gone("Deployment/helm-controller").await;
+    world.apply(&deployment("helm-controller", 1)).await;
     let instance = installed(&world, json!({"components": null})).await;
+    assert_says(&message(&instance, "FluxStillRuns"), &["helm-controller"]);
+    world.patch("Deployment/helm-controller", json!({"spec": {"replicas": 0}})).await;
+    world.wait(INSTANCE, "Flux stopped", |it| condition(it, "FluxStillRuns").is_null()).await;
     assert_says(&message(&instance, "ComponentsLeftOut"), &["notification-controller"]);
     world.delete(INSTANCE).await;
     world.gone(INSTANCE).await;
@@ -143,6 +148,7 @@ async fn to_weir(world: &World) {
 async fn back_to_flux(world: &World, flux: Value) {
     world.write("app/kustomization.yaml", "resources: []\n");
     world.commit().await;
+    world.request("GitRepository/NS").await;
     world.reports("Kustomization/app", "PruneHeld", "PruneHeld").await;
     assert_says(
         &refused(world, json!({"distribution": flux}), "PruneHeld").await,
