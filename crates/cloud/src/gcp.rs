@@ -125,14 +125,20 @@ impl Cloud {
     }
 
     async fn federate(&self, identity: &Identity, account: &Account) -> Result<Token, Error> {
-        let (pool, audience) =
-            match account.annotation("gcp.auth.fluxcd.io/workload-identity-provider") {
-                Some(provider) => {
-                    let audience = format!("//iam.googleapis.com/{provider}");
-                    (audience.clone(), audience)
-                }
-                None => self.own_gke_pool().await?,
-            };
+        const PROVIDER: &str = "gcp.auth.fluxcd.io/workload-identity-provider";
+        let credential = account.credential()?.unwrap_or_default();
+        let suits_gke =
+            credential.issuer == crate::Issuer::Kubernetes && credential.audiences.is_empty();
+        let (pool, audience) = match account.annotation(PROVIDER) {
+            Some(provider) => {
+                let audience = format!("//iam.googleapis.com/{provider}");
+                (audience.clone(), audience)
+            }
+            None if suits_gke => self.own_gke_pool().await?,
+            None => {
+                return Err(account.invalid(&format!("SPIFFE and other audiences need {PROVIDER}")));
+            }
+        };
         let then = account.annotation("iam.gke.io/gcp-service-account").map(|email| {
             let action = format!("{email}:generateAccessToken");
             let path = ["v1", "projects", "-", "serviceAccounts", &action];

@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 
 use crate::{Error, Token};
 
-/// Asks Kubernetes for a token of the identity's ServiceAccount, for these audiences.
+/// Asks Kubernetes or a SPIFFE broker for a token of the identity, for these audiences.
 pub type Mint = Arc<dyn Fn(Vec<String>) -> BoxFuture<'static, Result<Token, Error>> + Send + Sync>;
 
 /// A ServiceAccount. Its annotations name its roles in the clouds.
@@ -25,16 +25,23 @@ pub struct Identity {
     mint: Mint,
     /// Takes the place of the audience that each cloud expects by default.
     audiences: Vec<String>,
+    /// The object that the tokens are of, where they are not the account's.
+    subject: Option<String>,
 }
 
 impl Identity {
     /// The controller's own, which its environment gives.
     pub fn controller(mint: Mint) -> Self {
-        Self { account: None, mint, audiences: Vec::new() }
+        Self { account: None, mint, audiences: Vec::new(), subject: None }
     }
 
     pub fn of(account: Account, mint: Mint) -> Self {
-        Self { account: Some(Arc::new(account)), mint, audiences: Vec::new() }
+        Self { account: Some(Arc::new(account)), mint, audiences: Vec::new(), subject: None }
+    }
+
+    /// Says that the tokens are those of one object, which no other that names the account may use.
+    pub fn of_object(self, subject: String) -> Self {
+        Self { subject: Some(subject), ..self }
     }
 
     pub fn is_controller(&self) -> bool {
@@ -43,7 +50,7 @@ impl Identity {
 
     /// Differs between any two identities that may differ in their rights: for cache keys.
     pub fn key(&self) -> String {
-        format!("{:?} {:?}", self.account, self.audiences)
+        format!("{:?} {:?} {:?}", self.account, self.audiences, self.subject)
     }
 
     pub(crate) fn with_audiences(&self, audiences: &[String]) -> Self {
@@ -51,10 +58,21 @@ impl Identity {
     }
 
     pub(crate) async fn mint(&self, usual_audience: &str) -> Result<Token, Error> {
-        match self.audiences.is_empty() {
-            true => (self.mint)(vec![usual_audience.to_owned()]).await,
-            false => (self.mint)(self.audiences.clone()).await,
+        let mut audiences = self.audiences.clone();
+        if let Some(account) = &self.account
+            && let Some(credential) = account.credential()?
+        {
+            if !audiences.is_empty() {
+                return Err(account.invalid(
+                    "give the audiences in credential.auth.fluxcd.io/audiences, not in the ConfigMap",
+                ));
+            }
+            audiences = credential.audiences;
         }
+        if audiences.is_empty() {
+            audiences.push(usual_audience.to_owned());
+        }
+        (self.mint)(audiences).await
     }
 }
 

@@ -38,6 +38,13 @@ pub struct Token {
     pub expires: Timestamp,
 }
 
+impl Token {
+    /// A JSON Web Token, if it says when it expires.
+    pub fn from_jwt(secret: Secret) -> Option<Self> {
+        Some(Self { expires: crate::jwt::expiry(&secret)?, secret })
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Login {
     pub username: String,

@@ -10,6 +10,7 @@ use crate::secret::from_now;
 use crate::{Cloud, Error, Identity, Secret, Token, jwt};
 
 const VAULT: &str = "Vault";
+const ROLE: &str = "transit-engine.auth.fluxcd.io/role";
 
 #[derive(Deserialize)]
 struct LoggedIn {
@@ -24,8 +25,8 @@ struct Lease {
 }
 
 impl Cloud {
-    /// Logs in as the role `NAMESPACE_NAME` of the identity's ServiceAccount. Call it only for an
-    /// address that the controller's own settings list.
+    /// Logs in as the role that the identity's ServiceAccount names, or else as `NAMESPACE_NAME`.
+    /// Call it only for an address that the controller's own settings list.
     pub async fn vault_login(
         &self,
         identity: &Identity,
@@ -37,6 +38,8 @@ impl Cloud {
             let claims = jwt::claims(&proof).unwrap_or_default();
             let account = claims["sub"].as_str().unwrap_or_default();
             let role = account.trim_start_matches("system:serviceaccount:").replace(':', "_");
+            let named = identity.account.as_ref().and_then(|account| account.annotation(ROLE));
+            let role = named.unwrap_or(&role);
             let call = self.vault(address, login_path)?;
             let reply: LoggedIn =
                 self.json(call.json(&json!({"role": role, "jwt": proof.expose()}))).await?;

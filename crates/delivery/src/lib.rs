@@ -9,6 +9,7 @@ mod kubeconfig;
 mod kustomization;
 mod progress;
 mod remote_bases;
+mod remote_schemas;
 mod source;
 
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use weir_reconcile::{Runtime, Shard};
 pub use holds::approval_in;
 use progress::Progress;
 pub use remote_bases::RemoteBases;
+pub use remote_schemas::RemoteSchemas;
 use source::Sources;
 
 /// The lease that Flux's kustomize-controller holds.
@@ -41,6 +43,8 @@ pub struct Options {
     pub default_service_account: Option<String>,
     pub cross_namespace_refs: bool,
     pub remote_bases: bool,
+    /// Without it, a values schema may name only files of its chart.
+    pub remote_schemas: Option<Arc<RemoteSchemas>>,
     /// Honours `insecure-skip-tls-verify` in kubeconfigs.
     pub insecure_kubeconfig_tls: bool,
     /// Prefixes of field managers whose fields are taken over.

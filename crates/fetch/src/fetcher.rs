@@ -7,6 +7,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, RequestBuilder};
+use tokio_rustls::rustls::ClientConfig;
 use url::Url;
 
 use crate::http::{self, Access, Clients};
@@ -24,6 +25,24 @@ pub struct Fetcher {
 impl Fetcher {
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// A fetcher for peers in the cluster, which it reaches with no proxy and only with this TLS.
+    pub fn only_with(tls: ClientConfig) -> Self {
+        let mut fetcher = Self::new();
+        fetcher.clients.fixed_tls = Some(tls);
+        fetcher
+    }
+
+    /// Where a request for this URL goes. With [`Self::only_with`], `http` becomes `https`: port 80
+    /// becomes 443, and any other stays.
+    pub fn address(&self, url: &str) -> Result<Url, Error> {
+        let mut url = network::parse(url, &["http", "https"])?;
+        if self.clients.fixed_tls.is_some() {
+            // It fails only between schemes of different sorts.
+            let _ = url.set_scheme("https");
+        }
+        Ok(url)
     }
 
     /// A client that goes through this proxy and follows no redirect.
@@ -70,7 +89,7 @@ impl Fetcher {
         timeout: Duration,
         build: impl Fn(&Client, Url) -> RequestBuilder,
     ) -> Result<Bytes, Error> {
-        let mut url = network::parse(url, &["http", "https"])?;
+        let mut url = self.address(url)?;
         let login = network::take_login(&mut url);
         let authorization =
             login.map(|(name, password)| http::basic(&name, &password)).transpose()?;

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{AUTHORIZATION, HeaderValue, LOCATION};
 use reqwest::{Certificate, Client, Identity, RequestBuilder, Response, StatusCode, redirect};
+use tokio_rustls::rustls::ClientConfig;
 use url::Url;
 
 use crate::error::deepest_cause;
@@ -18,7 +19,11 @@ const MAX_CLIENTS: usize = 256;
 
 /// One client, with its open connections, for each way of connecting.
 #[derive(Default)]
-pub struct Clients(Mutex<HashMap<Connector, Client>>);
+pub struct Clients {
+    known: Mutex<HashMap<Connector, Client>>,
+    /// Takes the place of every connector's own TLS settings and proxy.
+    pub fixed_tls: Option<ClientConfig>,
+}
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Connector {
@@ -91,21 +96,21 @@ impl Clients {
     }
 
     fn connect(&self, connector: Connector) -> Result<Client, Error> {
-        let mut clients = self.0.lock();
+        let mut clients = self.known.lock();
         if let Some(client) = clients.get(&connector) {
             return Ok(client.clone());
         }
         if clients.len() >= MAX_CLIENTS {
             clients.clear();
         }
-        let client = connector.build()?;
+        let client = connector.build(self.fixed_tls.as_ref())?;
         clients.insert(connector, client.clone());
         Ok(client)
     }
 }
 
 impl Connector {
-    fn build(&self) -> Result<Client, Error> {
+    fn build(&self, fixed_tls: Option<&ClientConfig>) -> Result<Client, Error> {
         // Some Git hosts choose their protocol by this prefix.
         let mut builder = Client::builder()
             .user_agent(concat!("git/2.0 (weir ", env!("CARGO_PKG_VERSION"), ")"))
@@ -126,7 +131,11 @@ impl Connector {
             let identity = Identity::from_pem(pem.as_bytes());
             builder = builder.identity(identity.map_err(|_| unusable("the client certificate"))?);
         }
-        if let Some(proxy) = &self.proxy {
+        if let Some(tls) = fixed_tls {
+            builder = builder.tls_backend_preconfigured(tls.clone()).https_only(true).no_proxy();
+            // Identities rotate and are withdrawn, so each request proves them anew.
+            builder = builder.pool_max_idle_per_host(0);
+        } else if let Some(proxy) = &self.proxy {
             builder = builder.proxy(configure_proxy(proxy)?);
         } else if self.loopback {
             builder = builder.no_proxy();

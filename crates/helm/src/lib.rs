@@ -12,7 +12,7 @@ pub mod values;
 pub use capabilities::Capabilities;
 pub use chart::{Chart, Crd, Dependency, File, Ignore, Lock, Maintainer, Metadata};
 pub use glob::Glob;
-pub use render::{Lookup, Release, Rendered, Request};
+pub use render::{FetchSchema, Lookup, Release, Rendered, Request};
 
 /// How large a chart may be, unpacked, with all its subcharts.
 pub const MAX_CHART_BYTES: u64 = 100 << 20;

@@ -27,6 +27,7 @@ fn render(chart: &Chart, values: Value, lookup: Option<&dyn Lookup>) -> Result<R
         integers: &[],
         capabilities: &Capabilities::default(),
         lookup,
+        fetch_schema: None,
         skip_schema_validation: false,
     })
 }

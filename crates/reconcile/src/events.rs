@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use futures::StreamExt;
+use futures::future::OptionFuture;
+use futures::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use weir_api::{Kind, Metadata, keys};
 use weir_cluster::{Client, DryRun, Resource};
+
+use crate::Notifier;
 
 /// Events past this many waiting are only logged.
 const BACKLOG: usize = 20_000;
@@ -32,28 +35,46 @@ pub(crate) struct Event<'a> {
 }
 
 /// Holds waiting events as JSON text, which is a fraction of the size of a tree.
-pub(crate) struct Events(mpsc::Sender<Box<str>>);
+pub(crate) struct Events {
+    to_write: mpsc::Sender<Box<str>>,
+    /// With the name of this process.
+    to_post: Option<(mpsc::Sender<Box<str>>, String)>,
+}
+
+/// The next that waits, or nothing once `done` is cancelled and none does.
+pub(crate) async fn next(
+    waiting: &mut mpsc::Receiver<Box<str>>,
+    done: &CancellationToken,
+) -> Option<Box<str>> {
+    tokio::select! {
+        biased;
+        next = waiting.recv() => next,
+        () = done.cancelled() => None,
+    }
+}
 
 impl Events {
     /// Also returns the work of writing, which ends once `done` is cancelled and nothing waits.
     pub fn new(
         client: &Client,
+        notifier: Option<Notifier>,
         done: CancellationToken,
     ) -> (Self, impl Future<Output = ()> + use<>) {
-        let (sender, receiver) = mpsc::channel(BACKLOG);
+        let (to_write, receiver) = mpsc::channel(BACKLOG);
+        let start = |notifier: Notifier| {
+            let instance = notifier.instance.clone();
+            let (sender, posting) = notifier.start(done.clone());
+            ((sender, instance), posting)
+        };
+        let (to_post, posting) = notifier.map(start).unzip();
         let client = client.with_own_limit(IN_FLIGHT);
         let waiting = futures::stream::unfold((receiver, done), |(mut receiver, done)| async {
-            let next = tokio::select! {
-                biased;
-                next = receiver.recv() => next,
-                () = done.cancelled() => None,
-            };
-            Some((next?, (receiver, done)))
+            Some((next(&mut receiver, &done).await?, (receiver, done)))
         });
-        (
-            Self(sender),
-            waiting.for_each_concurrent(IN_FLIGHT, move |event| write(client.clone(), event)),
-        )
+        let writing =
+            waiting.for_each_concurrent(IN_FLIGHT, move |event| write(client.clone(), event));
+        let both = futures::future::join(writing, OptionFuture::from(posting));
+        (Self { to_write, to_post }, both.map(drop))
     }
 
     pub fn send(&self, event: Event<'_>) {
@@ -92,10 +113,38 @@ impl Events {
             "lastTimestamp": format!("{now:.0}"),
             "count": 1,
         });
-        if self.0.try_send(event.to_string().into()).is_err() {
-            tracing::warn!("an Event was dropped because too many are waiting");
+        enqueue(&self.to_write, &event);
+        if let Some((queue, instance)) = &self.to_post {
+            enqueue(queue, &for_flux(&event, instance));
         }
     }
+}
+
+fn enqueue(queue: &mpsc::Sender<Box<str>>, event: &Value) {
+    if queue.try_send(event.to_string().into()).is_err() {
+        tracing::warn!("an Event was dropped because too many are waiting");
+    }
+}
+
+/// A Kubernetes Event in the form that notification-controller takes.
+fn for_flux(event: &Value, instance: &str) -> Value {
+    let mut metadata = event["metadata"]["annotations"].clone();
+    // The mark by which a commit's status turns green, and chat providers pass the event over.
+    if event["involvedObject"]["kind"] == "Kustomization"
+        && event["reason"] == "ReconciliationSucceeded"
+    {
+        metadata["kustomize.toolkit.fluxcd.io/commit_status"] = "update".into();
+    }
+    json!({
+        "involvedObject": event["involvedObject"],
+        "severity": if event["type"] == "Warning" { "error" } else { "info" },
+        "timestamp": event["lastTimestamp"],
+        "message": event["message"],
+        "reason": event["reason"],
+        "metadata": metadata,
+        "reportingController": event["reportingComponent"],
+        "reportingInstance": instance,
+    })
 }
 
 async fn write(client: Client, event: Box<str>) {

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
+use jiff::SignedDuration;
 use serde_json::json;
-use weir_api::Spec;
-use weir_cloud::{Account, Error, Identity, Mint, Token};
+use weir_api::{Metadata, Spec};
+use weir_cloud::{Account, Error, Identity, Issuer, Mint, Token};
 use weir_cluster::{Client, Resource, ServiceAccount};
+use weir_spiffe::{Broker, ObjectReference};
 
 use crate::{Halt, Interest, Pass, Runtime};
 
 const FAILED: &str = "AuthenticationFailed";
+const USUAL_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 
 /// What an identity is for. Each purpose has its own default account.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,12 +25,13 @@ pub enum Purpose {
 
 #[derive(Debug, Clone, Default)]
 pub struct IdentitySettings {
-    /// The gate `ObjectLevelWorkloadIdentity`.
+    /// The gate `ObjectLevelWorkloadIdentity`, which a broker implies.
     pub per_object: bool,
     /// Counts only with the gate, since the same flag names the account that applies.
     pub source_account: Option<String>,
     pub decryption_account: Option<String>,
     pub kubeconfig_account: Option<String>,
+    pub broker: Option<Broker>,
 }
 
 impl IdentitySettings {
@@ -67,9 +71,36 @@ impl Runtime {
         service_account_name: Option<&str>,
         purpose: Purpose,
     ) -> Result<Identity, Halt> {
+        self.identity_in(namespace, None, service_account_name, purpose).await
+    }
+
+    /// As [`Self::identity`]. If the account asks for it, the object's own SPIFFE identity.
+    pub async fn identity_of<S: Spec>(
+        &self,
+        object: &Metadata,
+        service_account_name: Option<&str>,
+        purpose: Purpose,
+    ) -> Result<Identity, Halt> {
+        let reference = ObjectReference {
+            group: S::KIND.group,
+            plural: S::KIND.plural,
+            namespace: object.namespace.clone(),
+            name: object.name.clone(),
+            uid: object.uid.clone(),
+        };
+        self.identity_in(&object.namespace, Some(reference), service_account_name, purpose).await
+    }
+
+    async fn identity_in(
+        &self,
+        namespace: &str,
+        object: Option<ObjectReference>,
+        service_account_name: Option<&str>,
+        purpose: Purpose,
+    ) -> Result<Identity, Halt> {
         let client = self.client.in_lane(namespace);
         let Some(name) = self.settings.identities.account(service_account_name, purpose)? else {
-            return Ok(Identity::controller(minter(client, None)));
+            return Ok(Identity::controller(minter(client, None, USUAL_LIFETIME)));
         };
         let found = client.get(&accounts(), namespace, name).await;
         let found = found.map_err(|error| Halt::retry(FAILED, error))?.ok_or_else(|| {
@@ -84,12 +115,27 @@ impl Runtime {
             annotations: serde_json::from_value(metadata["annotations"].clone())
                 .unwrap_or_default(),
         };
-        Ok(Identity::of(account, minter(client, Some(ServiceAccount { namespace, name }))))
+        let credential = account.credential()?.unwrap_or_default();
+        if credential.issuer == Issuer::Kubernetes {
+            let lifetime = credential.lifetime.unwrap_or(USUAL_LIFETIME);
+            let mint = minter(client, Some(ServiceAccount { namespace, name }), lifetime);
+            return Ok(Identity::of(account, mint));
+        }
+        let lacks = |what| {
+            let asks = format!("ServiceAccount/{namespace}/{name} asks for a SPIFFE identity");
+            Halt::stalled(FAILED, format!("{asks}, {what}"))
+        };
+        let broker = self.settings.identities.broker.clone();
+        let broker = broker.ok_or_else(|| lacks("which needs --spiffe-broker-endpoint"))?;
+        let object = object.ok_or_else(|| lacks("which cannot be used to decrypt"))?;
+        let subject = format!("{object:?}");
+        let mint = move |audiences| brokered(broker.clone(), object.clone(), audiences).boxed();
+        Ok(Identity::of(account, Arc::new(mint)).of_object(subject))
     }
 }
 
 impl<S: Spec> Pass<S> {
-    /// As [`Runtime::identity`], and runs another pass when the ServiceAccount changes.
+    /// As [`Runtime::identity_of`], and runs another pass when the ServiceAccount changes.
     pub async fn identity(
         &mut self,
         service_account_name: Option<&str>,
@@ -100,18 +146,29 @@ impl<S: Spec> Pass<S> {
             let id = accounts().id(self.namespace(), name);
             self.watch(&accounts(), &id, Interest::Input).await;
         }
-        runtime.identity(&self.object.metadata.namespace, service_account_name, purpose).await
+        runtime.identity_of::<S>(&self.object.metadata, service_account_name, purpose).await
     }
 }
 
+async fn brokered(
+    broker: Broker,
+    object: ObjectReference,
+    audiences: Vec<String>,
+) -> Result<Token, Error> {
+    let failed = |why| Error::Failed(format!("no identity from the SPIFFE Broker API: {why}"));
+    let jwt = broker.jwt(&object, &audiences).await.map_err(|error| failed(error.to_string()))?;
+    Token::from_jwt(jwt.into()).ok_or_else(|| failed("its token has no expiry".into()))
+}
+
 /// Mints tokens of the account, or given none, of the one that the controller runs as.
-fn minter(client: Client, account: Option<ServiceAccount>) -> Mint {
-    Arc::new(move |audiences| mint(client.clone(), account.clone(), audiences).boxed())
+fn minter(client: Client, account: Option<ServiceAccount>, lifetime: SignedDuration) -> Mint {
+    Arc::new(move |audiences| mint(client.clone(), account.clone(), lifetime, audiences).boxed())
 }
 
 async fn mint(
     client: Client,
     account: Option<ServiceAccount>,
+    lifetime: SignedDuration,
     audiences: Vec<String>,
 ) -> Result<Token, Error> {
     let failed = |error| Error::Failed(format!("cannot get a ServiceAccount's token: {error}"));
@@ -121,7 +178,7 @@ async fn mint(
             Error::Failed("Weir does not run as a ServiceAccount; set serviceAccountName".into())
         })?,
     };
-    let spec = json!({"audiences": audiences, "expirationSeconds": 3600});
+    let spec = json!({"audiences": audiences, "expirationSeconds": lifetime.as_secs()});
     let status = client.request_token(&account, spec).await.map_err(failed)?;
     let expires = status["expirationTimestamp"].as_str().and_then(|time| time.parse().ok());
     let secret = status["token"].as_str().unwrap_or_default().into();

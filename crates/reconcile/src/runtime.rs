@@ -12,7 +12,7 @@ use weir_cluster::{Change, Client, KindWatches, Partial, Permit, Permits, Resour
 use crate::events::Events;
 use crate::hub::Hub;
 use crate::metrics::Metrics;
-use crate::{Halt, IdentitySettings};
+use crate::{Halt, IdentitySettings, Notifier};
 
 /// Status writes have a small limit of their own, so that a flood of them cannot hold up an apply.
 const STATUS_WRITES_IN_FLIGHT: usize = 6;
@@ -28,6 +28,7 @@ pub struct Settings {
     /// The share by which an interval may be lengthened or shortened.
     pub jitter: f64,
     pub identities: IdentitySettings,
+    pub notifier: Option<Notifier>,
 }
 
 pub struct Runtime {
@@ -63,7 +64,8 @@ impl Runtime {
             },
         );
         let passes_ended = CancellationToken::new();
-        let (events, writing) = Events::new(&client, passes_ended.clone());
+        let (events, writing) =
+            Events::new(&client, settings.notifier.clone(), passes_ended.clone());
         Arc::new(Self {
             status_client: client.with_own_limit(STATUS_WRITES_IN_FLIGHT),
             client,

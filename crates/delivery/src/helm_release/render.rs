@@ -4,17 +4,19 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use weir_api::helm_release::PostRenderStrategy;
 use weir_cluster::{Client, Error, Offering, Permit, Query};
 use weir_helm::record::{Record, StoredChart};
-use weir_helm::{Capabilities, Chart, Lookup, Release, Request};
+use weir_helm::{Capabilities, Chart, FetchSchema, Lookup, Release, Request};
 use weir_reconcile::Halt;
 use weir_render::helm::{Values, post_render};
 
 use super::Site;
 use super::policy::Options;
+use crate::RemoteSchemas;
 
 /// Everything that a render is made from, in a form that can move to another thread.
 pub(super) struct Order {
@@ -43,8 +45,15 @@ impl Site<'_> {
             spec.post_render_strategy.get_or_insert(PostRenderStrategy::NoHooks);
         }
         let timeout = order.options.timeout;
+        let schemas = self.controller.base.options.remote_schemas.clone();
         let work = move |permit| {
-            let reader = Reader { tenant, runtime, permit: Cell::new(Some(permit)) };
+            let reader = Reader {
+                tenant,
+                runtime,
+                schemas,
+                looked: Cell::new(false),
+                permit: Arc::new(Some(permit).into()),
+            };
             let record = order.render(&reader).and_then(|rendered| {
                 let sorted = post_render(rendered.files, &spec, &labels)?;
                 let Release { name, namespace, revision, .. } = order.release.clone();
@@ -61,7 +70,7 @@ impl Site<'_> {
                 record.info.notes = rendered.notes;
                 Ok(record)
             });
-            Attempt { record, looked: reader.permit.take().is_none() }
+            Attempt { record, looked: reader.looked.get() }
         };
         self.controller.base.runtime.compute(&self.object.metadata.namespace, timeout, work).await
     }
@@ -79,6 +88,7 @@ impl Order {
             integers: &self.values.integers,
             capabilities: &capabilities.map_err(|error| error.to_string())?,
             lookup: Some(reader),
+            fetch_schema: reader.fetch_schema(),
             skip_schema_validation: self.options.preparation.disable_schema_validation,
         };
         self.chart.render(&request).map_err(|error| error.to_string())
@@ -89,7 +99,9 @@ impl Order {
 struct Reader {
     tenant: Client,
     runtime: Handle,
-    permit: Cell<Option<Permit>>,
+    schemas: Option<Arc<RemoteSchemas>>,
+    looked: Cell<bool>,
+    permit: Arc<Mutex<Option<Permit>>>,
 }
 
 impl Lookup for Reader {
@@ -100,7 +112,8 @@ impl Lookup for Reader {
         namespace: &str,
         name: &str,
     ) -> Result<Option<Value>, String> {
-        drop(self.permit.take());
+        self.looked.set(true);
+        drop(self.permit.lock().take());
         match self.runtime.block_on(self.read(api_version, kind, namespace, name)) {
             Err(error) if error.is_not_found() => Ok(None),
             found => found.map_err(|error| error.to_string()),
@@ -109,6 +122,14 @@ impl Lookup for Reader {
 }
 
 impl Reader {
+    fn fetch_schema(&self) -> Option<FetchSchema> {
+        let (schemas, permit) = (self.schemas.clone()?, self.permit.clone());
+        Some(Arc::new(move |url| {
+            drop(permit.lock().take());
+            schemas.get(url)
+        }))
+    }
+
     async fn read(
         &self,
         api_version: &str,

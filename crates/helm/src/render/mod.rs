@@ -34,6 +34,9 @@ pub trait Lookup {
     ) -> Result<Option<Json>, String>;
 }
 
+/// Gets the document at an HTTP or HTTPS URL. It is called on the rendering thread.
+pub type FetchSchema = std::sync::Arc<dyn Fn(&str) -> Result<bytes::Bytes, String> + Send + Sync>;
+
 /// Everything that a render depends on, besides the chart.
 pub struct Request<'a> {
     pub release: Release,
@@ -45,6 +48,8 @@ pub struct Request<'a> {
     pub capabilities: &'a Capabilities,
     /// Without one, `lookup` finds nothing.
     pub lookup: Option<&'a dyn Lookup>,
+    /// Without it, a `$ref` may name only files of the chart.
+    pub fetch_schema: Option<FetchSchema>,
     pub skip_schema_validation: bool,
 }
 
@@ -72,7 +77,7 @@ impl Chart {
             let defaults = top.stored_defaults()?;
             let values = top.coalesced(&given)?;
             if !request.skip_schema_validation {
-                schema::check(&top, &values)?;
+                schema::check(&top, &values, request.fetch_schema.as_ref())?;
             }
             request.capabilities.check(&self.metadata().kube_version)?;
             let mut contexts = Vec::new();

@@ -1,6 +1,7 @@
 //! Checks the values of each chart against its `values.schema.json`.
 
 use std::error::Error as StdError;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use jsonschema::{
     Draft, Keyword, PatternOptions, PatternSyntax, Retrieve, Uri, ValidationError, Validator,
@@ -9,29 +10,40 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::{Value as Json, json};
 use weir_template::{Map, Value, respell_pattern};
 
+use super::FetchSchema;
 use super::dependencies::Part;
 use crate::{Chart, Error, File};
 
 const MOST_SHOWN: usize = 20;
+const MOST_FETCHED: usize = 32;
 /// Go takes these in an address as they are, as in `#/$defs/map[string]string`.
 const UNESCAPED: &AsciiSet =
     &CONTROLS.add(b' ').add(b'[').add(b']').add(b'{').add(b'}').add(b'<').add(b'>').add(b'|');
 
-pub(super) fn check(top: &Part, values: &Map) -> Result<(), Error> {
+pub(super) fn check(top: &Part, values: &Map, fetch: Option<&FetchSchema>) -> Result<(), Error> {
     fn has_schema(part: &Part) -> bool {
         part.chart.schema().is_some() || part.children.iter().any(has_schema)
     }
     let mut faults = Vec::new();
     if has_schema(top) {
-        gather(top, &Value::from(values.clone()).to_json()?, "", &mut faults)?;
+        gather(top, &Value::from(values.clone()).to_json()?, "", fetch, &mut faults)?;
     }
     if faults.is_empty() { Ok(()) } else { Err(Error::Schema(faults)) }
 }
 
 /// Each fault names a path and a rule, and never the value, which could be a secret.
-fn gather(part: &Part, values: &Json, path: &str, faults: &mut Vec<String>) -> Result<(), Error> {
+fn gather(
+    part: &Part,
+    values: &Json,
+    path: &str,
+    fetch: Option<&FetchSchema>,
+    faults: &mut Vec<String>,
+) -> Result<(), Error> {
     if let Some(schema) = part.chart.schema() {
-        let validator = part.chart.compiled().schema.get_or_init(|| compile(part.chart, schema));
+        let local = part.chart.compiled().schema.get_or_init(|| compile(part.chart, schema, None));
+        // What depends on the network is not kept with the chart.
+        let remote = fetch.filter(|_| local.is_err()).map(|_| compile(part.chart, schema, fetch));
+        let validator = remote.as_ref().unwrap_or(local);
         let file = || format!("{}/values.schema.json", part.metadata.name);
         let validator = validator.as_ref().map_err(|why| Error::in_file(&file(), why))?;
         if !validator.is_valid(values) {
@@ -44,11 +56,11 @@ fn gather(part: &Part, values: &Json, path: &str, faults: &mut Vec<String>) -> R
     }
     part.children.iter().try_for_each(|child| {
         let name = &child.metadata.name;
-        gather(child, &values[name], &format!("{path}/{name}"), faults)
+        gather(child, &values[name], &format!("{path}/{name}"), fetch, faults)
     })
 }
 
-fn compile(chart: &Chart, text: &[u8]) -> Result<Validator, String> {
+fn compile(chart: &Chart, text: &[u8], fetch: Option<&FetchSchema>) -> Result<Validator, String> {
     let schema = read(text).map_err(|error| error.to_string())?;
     let draft = Draft::Draft202012.detect(&schema);
     // The validator's own check of formats would hold the schema's patterns to JavaScript's syntax.
@@ -59,7 +71,11 @@ fn compile(chart: &Chart, text: &[u8]) -> Result<Validator, String> {
         .without_content_media_type_support("application/json")
         .without_content_encoding_support("base64")
         .with_base_uri("file:///values.schema.json")
-        .with_retriever(OwnFiles(chart.files().to_vec()))
+        .with_retriever(Documents {
+            files: chart.files().to_vec(),
+            fetch: fetch.cloned(),
+            fetched: 0.into(),
+        })
         .with_pattern_options(PatternOptions::regex().syntax(PatternSyntax::Engine));
     if matches!(draft, Draft::Draft4 | Draft::Draft6 | Draft::Draft7) {
         options = options.with_keyword("format", |_, name, _| {
@@ -121,16 +137,29 @@ fn respell(schema: &mut Json, has_names: bool) {
     }
 }
 
-/// Answers `$ref` from the chart, and never from a disk or a network.
-struct OwnFiles(Vec<File>);
+/// Answers `$ref` from the chart, from the network if that is allowed, and never from a disk.
+struct Documents {
+    files: Vec<File>,
+    fetch: Option<FetchSchema>,
+    fetched: AtomicUsize,
+}
 
-impl Retrieve for OwnFiles {
+impl Retrieve for Documents {
     fn retrieve(&self, uri: &Uri<String>) -> Result<Json, Box<dyn StdError + Send + Sync>> {
         if uri.scheme().as_str() == "urn" {
             return Ok(true.into());
         }
+        if matches!(uri.scheme().as_str(), "http" | "https") {
+            let fetch = self.fetch.as_ref().ok_or(
+                "only files of the chart can be named; copy it there, or pass --allow-remote-schema-refs",
+            )?;
+            if self.fetched.fetch_add(1, Ordering::Relaxed) >= MOST_FETCHED {
+                return Err(format!("a schema may name at most {MOST_FETCHED} URLs").into());
+            }
+            return Ok(read(&fetch(uri.as_str())?)?);
+        }
         let name = uri.as_str().strip_prefix("file:///");
-        let file = self.0.iter().find(|file| Some(&*file.name) == name);
+        let file = self.files.iter().find(|file| Some(&*file.name) == name);
         let advice =
             "only files of the chart can be named; copy it there, or skip schema validation";
         Ok(read(&file.ok_or(advice)?.data)?)

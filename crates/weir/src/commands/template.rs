@@ -4,9 +4,11 @@ mod chart;
 mod registry;
 mod values;
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail, ensure};
 use weir_helm::manifests::{self, HookEvent};
-use weir_helm::{Capabilities, Glob, Release, Rendered, Request};
+use weir_helm::{Capabilities, FetchSchema, Glob, Release, Rendered, Request};
 
 const LONGEST_NAME: usize = 53;
 
@@ -45,6 +47,9 @@ pub struct Args {
     /// Do not check the values against values.schema.json
     #[arg(long)]
     skip_schema_validation: bool,
+    /// Fetch what values.schema.json names by URL
+    #[arg(long)]
+    allow_remote_schema_refs: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -60,12 +65,22 @@ pub fn run(args: Args) -> Result<()> {
         integers: &integers,
         capabilities: &capabilities,
         lookup: None,
+        fetch_schema: args.allow_remote_schema_refs.then(schema_fetcher).transpose()?,
         skip_schema_validation: args.skip_schema_validation,
     })?;
     // The process is about to end, and freeing a large chart takes a good part of a run.
     std::mem::forget(chart);
     let text = args.assemble(rendered)?;
     crate::terminal::print(&if args.show_only.is_empty() { text } else { args.select(&text)? })
+}
+
+fn schema_fetcher() -> Result<FetchSchema> {
+    let runtime = crate::runtime()?;
+    let schemas = weir_delivery::RemoteSchemas::new(Arc::default(), runtime.handle().clone());
+    Ok(Arc::new(move |url| {
+        let _running = &runtime;
+        schemas.get(url)
+    }))
 }
 
 fn check_name(name: &str) -> Result<()> {

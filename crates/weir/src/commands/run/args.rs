@@ -102,6 +102,9 @@ pub struct Args {
     /// Refuse kustomize bases that are named by URL
     #[arg(long, go_switch = "false", action = ArgAction::Set, help_heading = "Tenants")]
     pub no_remote_bases: bool,
+    /// Fetch what a chart's values schema names by URL
+    #[arg(long, go_switch = "false", action = ArgAction::Set, help_heading = "Tenants")]
+    pub allow_remote_schema_refs: bool,
 
     /// Honour insecure-skip-tls-verify in the kubeconfigs of remote clusters
     #[arg(long, go_switch = "false", action = ArgAction::Set, help_heading = "Tenants")]
@@ -146,12 +149,19 @@ pub struct Args {
     /// How long work under way may take after SIGTERM
     #[arg(long, default_value = "25s", help_heading = "Operating")]
     pub graceful_shutdown_timeout: Duration,
+    /// The notification-controller to post events to
+    #[arg(long, default_value = "", hide_default_value = true, help_heading = "Operating")]
+    pub events_addr: String,
+
+    #[command(flatten)]
+    pub spiffe: super::spiffe::Args,
 }
 
 impl Args {
-    pub fn identities(&self) -> IdentitySettings {
+    pub fn identities(&self, broker: Option<weir_spiffe::Broker>) -> IdentitySettings {
         IdentitySettings {
-            per_object: self.feature_gates.object_identity,
+            per_object: self.feature_gates.object_identity || broker.is_some(),
+            broker,
             source_account: self.default_service_account.clone(),
             decryption_account: self.default_decryption_service_account.clone(),
             kubeconfig_account: self.default_kubeconfig_service_account.clone(),

@@ -11,6 +11,7 @@ use weir_reconcile::Runtime;
 use weir_tree::Limits;
 
 use super::roles::Role;
+use super::spiffe::Spiffe;
 use super::{Args, endpoints};
 
 /// The flags, and what the sandbox adds to them.
@@ -24,6 +25,7 @@ pub struct Config {
 /// What all roles share. Dropping it removes the storage folder if that was temporary.
 pub struct Controllers {
     pub runtime: Arc<Runtime>,
+    pub spiffe: Spiffe,
     args: Args,
     fetcher: Arc<Fetcher>,
     folder: Option<weir_sources::StandIn>,
@@ -34,6 +36,7 @@ pub struct Controllers {
 impl Controllers {
     /// Nothing is watched or written until roles are started.
     pub async fn connect(Config { args, cloud, folder, skip }: Config) -> anyhow::Result<Self> {
+        let (spiffe, fetcher) = (Spiffe::start(&args.spiffe)?, Arc::new(Fetcher::new()));
         let client = Client::connect(args.kubeconfig.as_deref(), None).await?;
         let settings = weir_reconcile::Settings {
             namespace: args.runtime_namespace.clone(),
@@ -41,10 +44,11 @@ impl Controllers {
             min_retry_delay: args.min_retry_delay.0,
             max_retry_delay: args.max_retry_delay.0,
             jitter: f64::from(args.interval_jitter_percentage) / 100.0,
-            identities: args.identities(),
+            identities: args.identities(spiffe.broker.clone()),
+            notifier: spiffe.notifier(&args.events_addr, &fetcher).context("--events-addr")?,
         };
-        let (runtime, fetcher) = (Runtime::new(client, cloud, settings), Arc::new(Fetcher::new()));
-        Ok(Self { runtime, args, fetcher, folder, skip, temporary: OnceLock::new() })
+        let runtime = Runtime::new(client, cloud, settings);
+        Ok(Self { runtime, spiffe, args, fetcher, folder, skip, temporary: OnceLock::new() })
     }
 
     /// A shard leaves the installation to the process that has no shard.
@@ -77,7 +81,7 @@ impl Controllers {
         self.check_crds(roles).await?;
         let (Self { runtime, args, fetcher, .. }, has) = (self, |role| roles.contains(&role));
         if has(Role::Instance) {
-            let has_spiffe = std::env::var_os(weir_distribution::SPIFFE_VARIABLE).is_some();
+            let has_spiffe = args.spiffe.has_identity();
             weir_instance::start(runtime.clone(), fetcher.clone(), has_spiffe).await;
             return Ok(());
         }
@@ -101,6 +105,12 @@ impl Controllers {
             default_service_account: args.default_service_account.clone(),
             cross_namespace_refs: !args.no_cross_namespace_refs,
             remote_bases: !args.no_remote_bases,
+            remote_schemas: args.allow_remote_schema_refs.then(|| {
+                Arc::new(weir_delivery::RemoteSchemas::new(
+                    fetcher.clone(),
+                    tokio::runtime::Handle::current(),
+                ))
+            }),
             insecure_kubeconfig_tls: args.insecure_kubeconfig_tls,
             override_managers: args
                 .override_manager
@@ -127,7 +137,8 @@ impl Controllers {
 
     /// Unless it `serves`, nothing is stored here, and every artifact is downloaded.
     async fn open_storage(&self, serves: bool) -> anyhow::Result<Arc<Artifacts>> {
-        let (args, fetcher, hub) = (&self.args, self.fetcher.clone(), self.runtime.hub.clone());
+        let (args, hub) = (&self.args, self.runtime.hub.clone());
+        let fetcher = self.spiffe.artifact_fetcher(&self.fetcher)?;
         let mut settings = weir_artifacts::Settings {
             folder: args.storage_path.clone().unwrap_or_default(),
             advertised: String::new(),
@@ -148,7 +159,11 @@ impl Controllers {
         settings.advertised =
             args.storage_adv_addr.clone().unwrap_or(endpoints::advertised(listener.local_addr()?));
         let artifacts = Artifacts::new(settings, fetcher, hub);
-        endpoints::serve(listener, artifacts.clone().router());
+        endpoints::serve_to(
+            self.spiffe.artifact_clients.clone(),
+            listener,
+            artifacts.clone().router(),
+        )?;
         Ok(artifacts)
     }
 }

@@ -10,6 +10,7 @@ use axum::http::{StatusCode, header};
 use axum::routing::get;
 use tokio::net::TcpListener;
 use weir_reconcile::Runtime;
+use weir_spiffe::{Listener, Trust};
 
 /// As in Go, an address with no host, such as `:8080`, means every address of the machine.
 pub async fn listen(flag: &str, address: &str) -> anyhow::Result<TcpListener> {
@@ -36,6 +37,21 @@ pub fn advertised(bound: SocketAddr) -> String {
 
 pub fn serve(listener: TcpListener, router: Router) {
     tokio::spawn(axum::serve(listener, router).into_future());
+}
+
+/// Given `clients`, the port speaks only mutual TLS, and only to them.
+pub fn serve_to(
+    clients: Option<Trust>,
+    listener: TcpListener,
+    router: Router,
+) -> anyhow::Result<()> {
+    match clients {
+        Some(trust) => {
+            drop(tokio::spawn(axum::serve(Listener::new(listener, trust)?, router).into_future()))
+        }
+        None => serve(listener, router),
+    }
+    Ok(())
 }
 
 pub fn health(ready: Arc<AtomicBool>) -> Router {

@@ -5,6 +5,7 @@ mod controllers;
 mod endpoints;
 mod leader;
 mod roles;
+mod spiffe;
 
 use std::cell::RefCell;
 use std::convert::Infallible;
@@ -76,6 +77,7 @@ impl Term<'_> {
     /// Ends only with an error.
     async fn serve(&self) -> anyhow::Result<Infallible> {
         let roles = &self.args.roles;
+        self.controllers.spiffe.ready().await;
         // A container that was killed has left the label on its Pod.
         self.label(false).await?;
         self.controllers.check_crds(roles).await?;
