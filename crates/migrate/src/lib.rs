@@ -28,6 +28,8 @@ pub enum Error {
     Yaml(#[from] weir_yaml::Error),
     #[error("the document is encrypted, and a change would break its MAC; edit it with sops")]
     Encrypted,
+    #[error("a line ends in a lone carriage return; save the file with LF or CRLF")]
+    CarriageReturn,
     #[error(
         "{0} cannot be changed in place, as happens with anchors and merge keys; edit it by hand"
     )]

@@ -68,7 +68,13 @@ impl Outline {
 
     fn new(form: Form, span: Span, text: &str) -> Option<Self> {
         let Range { start, end } = span.byte_range()?;
-        let range = start..start + text.get(start..end)?.trim_end().len();
+        let range = match text.get(start..end)?.trim_end() {
+            // A blank value is placed at its key's colon.
+            "" | ":" if form == Form::Inline && text[start..].starts_with(':') => {
+                start + 1..start + 1
+            }
+            written => start..start + written.len(),
+        };
         let line = span.start.line() as u32;
         Some(Self { form, range, line, text: String::new(), children: Vec::new() })
     }

@@ -49,12 +49,17 @@ pub fn at_depth(text: &str, depth: u8) -> Result<Rewritten, Error> {
             edits.push(found);
         }
         if edits.iter().any(|found| !found.is_empty()) {
+            if text.lines().any(|line| line.contains('\r')) {
+                return Err(Error::CarriageReturn);
+            }
+            let blame = |index: Option<usize>| {
+                let known = index.and_then(|index| lines.get(index).zip(edits.get(index)?.first()));
+                known.map_or(Error::Layout("an old field".into()), |(&line, edit)| {
+                    in_document(line, Error::Layout(edit.path.to_string()))
+                })
+            };
             (rewritten.text, documents) =
-                make(&rewritten.text, documents, &edits).map_err(|index| {
-                    let first = edits.iter().skip(index).chain(&edits).flatten().next();
-                    let field = first.map(|edit| edit.path.to_string()).unwrap_or_default();
-                    in_document(lines.get(index).copied().unwrap_or(1), Error::Layout(field))
-                })?;
+                make(&rewritten.text, documents, &edits).map_err(blame)?;
         }
     }
     rewritten.changes.sort_by_key(|change| change.line);
@@ -87,27 +92,28 @@ fn title(document: &Value) -> String {
     }
 }
 
-/// The new text and its documents, or the index of a document that would not come out right.
+/// The new text and its documents, or the index of a document that would not come out right,
+/// if that is known.
 fn make(
     text: &str,
     mut wanted: Vec<Value>,
     edits: &[Vec<Edit>],
-) -> Result<(String, Vec<Value>), usize> {
-    let outlines = Outline::documents(text).ok_or(0_usize)?;
+) -> Result<(String, Vec<Value>), Option<usize>> {
+    let outlines = Outline::documents(text).ok_or(None)?;
     let mut splices = Splices::new(text);
     for (index, (document, edits)) in wanted.iter_mut().zip(edits).enumerate() {
         let outline = outlines.get(index).ok_or(index)?;
         edits.iter().try_for_each(|edit| splices.add(edit, document, outline)).ok_or(index)?;
         edits.iter().for_each(|edit| edit.make(document));
     }
-    let text = splices.finish().ok_or(0_usize)?;
-    let found: Vec<_> = read(&text).map_err(|_| 0_usize)?.into_iter().map(|(_, v)| v).collect();
+    let text = splices.finish().ok_or(None)?;
+    let found: Vec<_> = read(&text).map_err(|_| None)?.into_iter().map(|(_, v)| v).collect();
     let differs = |&index: &usize| match (wanted.get(index), found.get(index)) {
         (Some(wanted), Some(found)) => !means_the_same(wanted, found, ""),
         _ => true,
     };
     match (0..wanted.len().max(found.len())).find(differs) {
-        Some(index) => Err(index),
+        Some(index) => Err(Some(index)),
         None => Ok((text, found)),
     }
 }

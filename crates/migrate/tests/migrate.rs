@@ -74,6 +74,7 @@ fn what_cannot_be_carried_is_named() {
             "spec.git.commit.messageTemplate cannot",
         ),
         (format!("{sync}spec: {{patchesStrategicMerge: [a.yaml]}}"), "patchesStrategicMerge[0]"),
+        (OLD.replace('\n', "\r"), "carriage return"),
         (format!("{sync}sops: {{mac: x}}"), "encrypted"),
         (format!("{sync}x: &x {{validation: none}}\nspec: *x"), "spec cannot be changed in place"),
         (format!("{sync}spec: {{{{ .Values.spec }}}}"), "line 3"),
@@ -121,6 +122,7 @@ impl Scribe {
             Some(text) if text.contains('.') && !text.contains(' ') && self.random.bool() => {
                 format!(" {text}")
             }
+            None if value.is_null() && self.random.bool() => self.comment(" "),
             _ => format!(" {value}{}", self.comment(" ")),
         }
     }
@@ -155,6 +157,7 @@ fn rewriting_a_text_equals_migrating_its_values() {
                 0 => spec.remove(key),
                 1 => spec.insert(key.to_owned(), json!([])),
                 2 => spec.insert(key.to_owned(), json!([spec[key][0], spec[key][0]])),
+                3 => spec.insert(key.to_owned(), Value::Null),
                 _ => None,
             };
         }
@@ -168,6 +171,26 @@ fn rewriting_a_text_equals_migrating_its_values() {
         for comment in (1..=scribe.comments).map(|number| format!("# é{number}.")) {
             let is_due = kept.iter().any(|text| text.contains(&comment));
             assert!(!is_due || new.contains(&comment), "{comment}\n{old}\n{new}");
+        }
+    }
+}
+
+#[test]
+fn a_damaged_text_is_refused_or_migrated_once_and_for_all() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let pieces =
+        ["", "\n", " ", "- ", "? ", ": ", "&a ", "*a", "!!str ", "|\n", "#", "{", "é", "---\n"];
+    let originals: Vec<_> = OLD.split("---\n").filter(|text| text.contains("kind")).collect();
+    for _ in 0..600 {
+        let mut text = random.choice(&originals).unwrap().to_string();
+        for _ in 0..random.usize(1..4) {
+            let breaks: Vec<_> = text.match_indices([' ', '\n']).map(|(at, _)| at + 1).collect();
+            let first = random.usize(..breaks.len() - 1);
+            let range = breaks[first]..breaks[first + random.usize(..2)];
+            text.replace_range(range, random.choice(pieces).unwrap());
+        }
+        if let Ok(new) = weir_migrate::text(&text) {
+            assert_eq!(rewrite(&new.text), new.text, "{text}");
         }
     }
 }
