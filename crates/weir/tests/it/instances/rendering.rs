@@ -195,7 +195,7 @@ fn weir_run_takes_every_flag_that_is_carried() {
         --max-retry-delay=1m --interval-jitter-percentage=9 --graceful-shutdown-timeout=40s --artifact-retention-ttl=1h \
         --artifact-retention-records=3 --helm-index-max-size=9 --helm-chart-max-size=9 --max-source-bytes=9 \
         --max-source-files=9 --insecure-kubeconfig-tls --override-manager=a --override-manager=b --sops-age-secret=s \
-        --sops-vault-configmap=c --custom-apply-stage-kinds=a/B,c/D \
+        --sops-vault-configmap=c --custom-apply-stage-kinds=a/B,c/D --events-addr=http://events.test/ \
         --feature-gates=AdditiveCELDependencyCheck=true,ExternalArtifact=true,StrictPostBuildSubstitutions=false \
         --feature-gates=DisableFailFastBehavior=true,UseHelm3Defaults=true,DefaultToRetryOnFailure=true \
         --feature-gates=DisableChartDigestTracking=true,GroupChangeLog=true";
@@ -204,11 +204,15 @@ fn weir_run_takes_every_flag_that_is_carried() {
     let installation = installation(json!({
         "cluster": {"multitenant": true, "objectIdentityRBAC": true, "multitenantObjectIdentity": true, "size": "large"},
         "sharding": {"shards": ["a"]},
+        "spiffe": spiffe(),
         "kustomize": {"patches": [{"target": {"kind": "Deployment"}, "patch": operations.to_string()}]},
     }));
     let objects = weir::objects(&installation, "mirror.test/weir:v1.0.0").unwrap();
     let main = find(&objects, "Deployment/weir");
-    assert_says(&args(main).join(" "), &["--sops-age-secret=s"]);
+    assert_says(
+        &args(main).join(" "),
+        &["--sops-age-secret=s", "artifact-server-spiffe-id=spiffe://t/weir"],
+    );
     for deployment in [main, find(&objects, "Deployment/weir-a"), &weir::only_operating(main)] {
         // Flags are read in order, so the help is only printed if all before it are good.
         let output = Command::new(env!("CARGO_BIN_EXE_weir"))
