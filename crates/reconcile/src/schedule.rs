@@ -98,6 +98,7 @@ mod tests {
             max_retry_delay: seconds(900),
             jitter: 0.0,
             identities: Default::default(),
+            notifier: None,
         };
         let mut schedule = Schedule::new();
         assert!(
