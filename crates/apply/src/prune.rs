@@ -1,5 +1,6 @@
 //! Deleting what an owner no longer wants, and nothing else.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use weir_api::{Metadata, ObjectId, keys};
@@ -135,12 +136,18 @@ impl Job<'_> {
                 Ok(Some(object)) if object.metadata.is_terminating() => {
                     pruned.terminating.insert(id, version)
                 }
-                // Under another id, such as one with a namespace that its kind lacks, it may be wanted.
-                Ok(object) => doomed.extend(
-                    object.filter(|o| stale.wanted.as_ref().is_none_or(|w| !w.contains(&o.id))),
-                ),
+                Ok(object) => doomed.extend(object),
                 Err(error) => pruned.fail(id, version, &error),
             }
+        }
+        if let Some(wanted) = stale.wanted.as_ref().filter(|_| !doomed.is_empty()) {
+            // An object may be wanted under another id: one of a kind that has no namespaces is listed
+            // with a namespace if its kind could not be looked up just then.
+            let placeless =
+                |(id, _): (&ObjectId, _)| ObjectId { namespace: String::new(), ..id.clone() };
+            let placeless: HashSet<_> =
+                wanted.in_apply_order().into_iter().map(placeless).collect();
+            doomed.retain(|object| !wanted.contains(&object.id) && !placeless.contains(&object.id));
         }
         doomed
     }

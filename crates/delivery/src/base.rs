@@ -21,6 +21,9 @@ pub(crate) trait Applier: Spec {
     /// The field manager of what it applies.
     const MANAGER: &'static str;
     const PREDECESSOR: Predecessor;
+    /// Whether cleaning a remote cluster needs the account to exist in the local one. Flux's two
+    /// controllers differ in this.
+    const SEEKS_REMOTE_ACCOUNT_LOCALLY: bool = true;
 
     fn depends_on(&self) -> &[Dependency];
     fn health_expressions(&self) -> &[HealthExpressions];
@@ -116,6 +119,9 @@ impl<S: Applier> Base<S> {
             {
                 return Ok(Some(format!("{id} is being deleted")));
             }
+        }
+        if pass.object.spec.kube_config().is_some() && !S::SEEKS_REMOTE_ACCOUNT_LOCALLY {
+            return Ok(None);
         }
         let account = self.options.account(pass.namespace(), pass.object.spec.service_account());
         let Some(id) = account

@@ -10,6 +10,8 @@ impl Controller {
         if pass.object.spec.suspend {
             return Ok(());
         }
+        // An uninstall needs no values, but its messages may quote them.
+        let _ = super::goal::values(pass).await;
         if let Some(cluster) = self.base.cluster_to_clean(pass).await? {
             let site = self.site(pass, memory, cluster);
             if memory.operation.is_some() || site.has_released(pass).await? {

@@ -57,8 +57,9 @@ impl Goal {
     }
 }
 
-async fn values(pass: &mut Pass) -> Result<Values, Halt> {
-    let (object, mut referred) = (pass.object.clone(), Vec::new());
+/// Reads every reference even if one fails, so that what the Secrets hold is masked from here on.
+pub(super) async fn values(pass: &mut Pass) -> Result<Values, Halt> {
+    let (object, mut referred) = (pass.object.clone(), Vec::<Result<_, Halt>>::new());
     let named = |reference: &ValuesReference| {
         format!(
             "spec.valuesFrom: {}/{}/{}",
@@ -68,25 +69,33 @@ async fn values(pass: &mut Pass) -> Result<Values, Halt> {
     for reference in &object.spec.values_from {
         let kind =
             if reference.kind == "Secret" { ConfigKind::Secret } else { ConfigKind::ConfigMap };
-        let entries = pass.read(kind, &reference.name).await;
-        let entries = entries.map_err(|error| {
-            Halt::retry("ValuesError", format!("{}: {error}", named(reference)))
-        })?;
+        let entries = match pass.read(kind, &reference.name).await {
+            Ok(entries) => entries,
+            Err(error) => {
+                referred.push(Err(Halt::retry(
+                    "ValuesError",
+                    format!("{}: {error}", named(reference)),
+                )));
+                continue;
+            }
+        };
         match entries.as_ref().and_then(|entries| entries.get(key(reference))) {
             Some(text) => {
                 if kind == ConfigKind::Secret {
                     conceal(pass, reference, text);
                 }
-                referred.push((reference, text.clone()));
+                referred.push(Ok((reference, text.clone())));
             }
             None if reference.optional => {}
             None => {
                 let why = entries
                     .map_or("does not exist".into(), |_| format!("has no key {}", key(reference)));
-                return Err(Halt::blocked("ValuesError", format!("{} {why}", named(reference))));
+                referred
+                    .push(Err(Halt::blocked("ValuesError", format!("{} {why}", named(reference)))));
             }
         }
     }
+    let referred = referred.into_iter().collect::<Result<Vec<_>, _>>()?;
     Values::compose(&object.spec, &referred).map_err(|(reference, error)| {
         let place =
             reference.map_or("spec.values".into(), |at| format!("{}, key {}", named(at), key(at)));

@@ -11,7 +11,7 @@ use weir_plan::Inventory;
 use weir_plan::health::{Rules, Standard};
 use weir_reconcile::Halt;
 
-use super::objects::OnRecord;
+use super::objects::{OnRecord, is_short_lived};
 use super::operation::{Operation, Step, Stop};
 use super::policy::Action;
 use super::prepare::now;
@@ -24,6 +24,14 @@ const TRIES: usize = 4;
 /// Only these are waited for, and only these do something that must not be done twice.
 fn runs(hook: &Hook) -> bool {
     matches!(hook.kind.as_str(), "Job" | "Pod")
+}
+
+/// A refusal fails the action, since asking again would leave it under way for ever.
+fn not_deleted(what: &str, error: Error) -> Stop {
+    match error.refusal() {
+        Some(_) => Stop::Failed(format!("cannot delete {what}: {error}")),
+        None => error.into(),
+    }
 }
 
 impl Site<'_> {
@@ -91,10 +99,7 @@ impl Site<'_> {
         place: usize,
         objects: &[Wanted],
     ) -> Result<(), Stop> {
-        let refused = |error: Error| match error.refusal() {
-            Some(_) => Stop::Failed(format!("cannot delete its last run: {error}")),
-            None => error.into(),
-        };
+        let refused = |error| not_deleted("its last run", error);
         self.delete_hook(operation, place, &DeletePolicy::BeforeHookCreation)
             .await
             .map_err(refused)?;
@@ -142,6 +147,8 @@ impl Site<'_> {
             .await;
         operation.awaited = applied.map_err(|problems| Stop::Failed(summarize(problems)))?.awaited;
         operation.awaited.retain(|object| object.id.is("batch", "Job") || object.id.is("", "Pod"));
+        // A Job that has vanished may have failed.
+        operation.awaited.iter_mut().for_each(|object| object.expires = false);
         Ok(())
     }
 
@@ -185,7 +192,8 @@ impl Site<'_> {
             operation.save(self, pass).await?;
         }
         for place in places {
-            self.delete_hook(operation, place, &DeletePolicy::HookSucceeded).await?;
+            let deleted = self.delete_hook(operation, place, &DeletePolicy::HookSucceeded).await;
+            deleted.map_err(|error| not_deleted(&self.name(operation, place), error))?;
         }
         Ok(())
     }
@@ -200,12 +208,11 @@ impl Site<'_> {
         when: &DeletePolicy,
     ) -> Result<(), Error> {
         let record = &operation.stored.record;
-        if !record.hooks[place].is_deleted(when) {
-            return Ok(());
-        }
+        let (is_due, makes_room) =
+            (record.hooks[place].is_deleted(when), *when == DeletePolicy::BeforeHookCreation);
         let spared = |object: &Wanted| {
-            object.id.is_crd()
-                || (object.id.is_namespace() && *when == DeletePolicy::BeforeHookCreation)
+            let goes = is_due || (makes_room && is_short_lived(object));
+            !goes || object.id.is_crd() || (object.id.is_namespace() && makes_room)
         };
         let is_ours = |live: &Metadata| {
             live.annotation("helm.sh/hook").is_some()

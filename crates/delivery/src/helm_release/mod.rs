@@ -150,6 +150,7 @@ impl Reconciler for Controller {
 impl Applier for HelmReleaseSpec {
     const MANAGER: &'static str = Controller::CONTROLLER;
     const PREDECESSOR: Predecessor = Predecessor::Helm;
+    const SEEKS_REMOTE_ACCOUNT_LOCALLY: bool = false;
 
     fn depends_on(&self) -> &[Dependency] {
         &self.depends_on

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
+use weir_api::ObjectId;
 use weir_apply::{Recorder, Wanted};
 use weir_helm::record::Record;
 use weir_plan::Inventory;
@@ -10,6 +11,15 @@ use weir_render::helm::objects_in;
 use weir_render::{Ignored, RenderedObject, add_metadata};
 
 use super::Site;
+
+/// A hook's Job outlives its end by at least this many seconds, so that its result can be read.
+const LEAST_TTL: u64 = 60;
+const TTL: &str = "/spec/ttlSecondsAfterFinished";
+
+/// Whether the hook's object is a Job that its chart counts on being gone by the next run.
+pub(super) fn is_short_lived(object: &Wanted) -> bool {
+    object.id.is("batch", "Job") && object.to_json().pointer(TTL) == Some(&LEAST_TTL.into())
+}
 
 /// A release is on record, manifest and all, before anything of it is created.
 pub(super) struct OnRecord;
@@ -59,6 +69,13 @@ impl Site<'_> {
                 metadata["name"] = format!("{prefix}{}", &hash.to_hex()[..5]).into();
             }
         }
+        let jobs =
+            objects.iter_mut().filter(|object| ObjectId::of(&object.value).is("batch", "Job"));
+        for ttl in jobs.filter_map(|job| job.value.pointer_mut(TTL)) {
+            if ttl.as_u64().is_some_and(|seconds| seconds < LEAST_TTL) {
+                *ttl = LEAST_TTL.into();
+            }
+        }
         Ok(objects.into_iter().map(|object| self.wanted(object, Vec::new())).collect())
     }
 
@@ -97,7 +114,7 @@ pub(super) fn crds_in(
     let mut crds = Vec::new();
     for file in files {
         for mut object in objects_in(&String::from_utf8_lossy(&file.data), &file.path)? {
-            if weir_api::ObjectId::of(&object.value).is_crd() {
+            if ObjectId::of(&object.value).is_crd() {
                 add_metadata(&mut object.value, labels, [])?;
                 crds.push(object.value);
             }

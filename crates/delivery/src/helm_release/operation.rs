@@ -64,6 +64,7 @@ impl From<weir_cluster::Error> for Stop {
 }
 
 /// What the revisions before this one have left.
+#[derive(Default)]
 pub(super) struct Earlier {
     pub had: Inventory,
     /// Each object as it was written, by its id as written.

@@ -140,7 +140,8 @@ impl Site<'_> {
         }
     }
 
-    /// For a revision that another hand made, and that is deployed.
+    /// For a revision that another hand made, and that is deployed. The release is not this
+    /// HelmRelease's to uninstall until it has been found to match, or an upgrade has begun.
     pub(super) fn adopt(&self, pass: &mut Pass, stored: &Stored, goal: &Goal) {
         // Only Flux and Weir put a digest in the version.
         let same = [&goal.chart.version, &goal.chart.own_version]
@@ -149,7 +150,6 @@ impl Site<'_> {
             digests::snapshot(&stored.record, goal.chart.oci_digest.as_deref().filter(|_| same));
         let message = format!("Adopted {}", subject(&snapshot));
         history::push(&mut pass.status, snapshot);
-        pass.status.storage_namespace = Some(self.target.storage.clone());
         pass.status.observed_post_renderers_digest =
             stored.note.as_ref().and_then(|note| note.post_renderers.clone());
         pass.status.observed_common_metadata_digest =
@@ -220,6 +220,7 @@ impl Site<'_> {
 
     /// For a release that is as the spec asks, however it came to be.
     pub(super) fn mark_released(&self, pass: &mut Pass) {
+        pass.status.storage_namespace = Some(self.target.storage.clone());
         let was_remedied = pass.status.common.conditions.get(REMEDIATED).is_some();
         pass.remove_condition(REMEDIATED);
         if self.object.spec.tests().is_none() {

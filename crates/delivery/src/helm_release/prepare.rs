@@ -1,7 +1,6 @@
 //! Getting an install, an upgrade or a rollback as far as its record. Up to there, a failure has
 //! changed nothing in the release.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,7 +14,7 @@ use weir_plan::Inventory;
 use weir_plan::health::Rules;
 use weir_reconcile::{Halt, Severity};
 use weir_render::Ignored;
-use weir_render::helm::Values;
+use weir_render::helm::{Target, Values};
 
 use super::catalog::Revision;
 use super::chart::Loaded;
@@ -23,7 +22,7 @@ use super::goal::Goal;
 use super::objects::OnRecord;
 use super::operation::{Earlier, Operation};
 use super::policy::{Action, Options, or_default};
-use super::render::Order;
+use super::render::{Attempt, Order};
 use super::storage::{Note, Stored};
 use super::{Pass, Site, inventory, outcome};
 
@@ -70,11 +69,43 @@ impl Site<'_> {
         pass: &mut Pass,
         start: Start<'_>,
     ) -> Result<Operation, Halt> {
-        match self.try_release(pass, &start).await {
-            Ok(operation) => Ok(operation),
-            Err(Stop::Halted(halt)) => Err(halt),
-            Err(Stop::Refused(cause)) => {
-                Err(outcome::not_begun(pass, start.action, self, start.goal, &cause))
+        let begun = self.try_release(pass, &start).await;
+        begun.map_err(|stop| self.halt_for(pass, &start, stop))
+    }
+
+    /// Renders the install that is to follow a move, so that a fault in it is found while the old
+    /// release still stands. A render that read the cluster proves nothing: the uninstall changes
+    /// what it would find.
+    pub(super) async fn rehearse_move(&self, pass: &mut Pass, goal: &Goal) -> Result<(), Halt> {
+        let target = Target::of(&self.object);
+        let site = Site {
+            controller: self.controller,
+            object: self.object.clone(),
+            cluster: self.cluster.clone(),
+            tenant: self.tenant.clone(),
+            deed: target.deed(),
+            target,
+        };
+        // A bad name, or records that are out of reach, would stop the install too.
+        site.storage().list().await?;
+        let (decided, loaded) = (Instant::now(), self.controller.load(pass, &goal.artifact).await?);
+        let start = Start { action: Action::Install, goal, loaded, revisions: &[], decided };
+        let _turn = self.cluster.turns.acquire(pass.namespace()).await;
+        let ordered = site.order(&start, &Earlier::default()).await;
+        let (order, _) = ordered.map_err(|stop| site.halt_for(pass, &start, stop))?;
+        match site.render(&order).await? {
+            Attempt { record: Err(cause), looked: false } => {
+                Err(site.halt_for(pass, &start, cause.into()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn halt_for(&self, pass: &mut Pass, start: &Start<'_>, stop: Stop) -> Halt {
+        match stop {
+            Stop::Halted(halt) => halt,
+            Stop::Refused(cause) => {
+                outcome::not_begun(pass, start.action, self, start.goal, &cause)
             }
         }
     }
@@ -83,9 +114,9 @@ impl Site<'_> {
         let (Start { action, goal, revisions, .. }, spec) = (start, &self.object.spec);
         let (options, installs) = (Options::of(*action, spec), *action == Action::Install);
         if installs
-            && !revisions.is_empty()
+            && let Some(newest) = revisions.last()
             && !or_default(&spec.install).replace
-            && !self.uninstalled_it(pass)
+            && !self.uninstalled_it(pass, newest).await?
         {
             return Err(Stop::Refused("an uninstalled release of this name has kept its history; set spec.install.replace to use the name again".into()));
         }
@@ -142,11 +173,12 @@ impl Site<'_> {
         Ok(Operation::new(self, *action, stored).with(objects, earlier, defined))
     }
 
-    /// Whether the history is there because this HelmRelease undid a failure of its own.
-    fn uninstalled_it(&self, pass: &Pass) -> bool {
-        pass.status
-            .latest()
-            .is_some_and(|latest| State::from_word(&latest.status) == State::Uninstalled)
+    /// Whether the history is there because this HelmRelease uninstalled the release. After a move
+    /// only the record says so, and after an uninstall by Flux only the status.
+    async fn uninstalled_it(&self, pass: &Pass, newest: &Revision) -> Result<bool, Halt> {
+        let latest = pass.status.latest();
+        Ok(latest.is_some_and(|latest| State::from_word(&latest.status) == State::Uninstalled)
+            || self.storage().read(newest).await?.note_of(&self.object.metadata).is_some())
     }
 
     /// The render to make, and the CRDs to install before its objects.
@@ -371,12 +403,7 @@ impl Site<'_> {
             .unwrap_or_default();
         let good = super::storage::last_good(living).map(|good| good.number);
         let (rivals, rules) = (self.rivals(), Rules::default());
-        let mut earlier = Earlier {
-            had: Inventory::default(),
-            manifests: HashMap::new(),
-            base: None,
-            newest: None,
-        };
+        let mut earlier = Earlier::default();
         for revision in living.iter().filter(|revision| Some(revision.number) >= good) {
             let stored = self.storage().read(revision).await?;
             let unreadable = |cause| {

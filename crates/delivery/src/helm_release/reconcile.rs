@@ -23,9 +23,14 @@ impl Controller {
     pub(super) async fn sync(&self, pass: &mut Pass, memory: &mut Memory) -> Result<Success, Halt> {
         let object = pass.object.clone();
         let generation = std::mem::replace(&mut memory.generation, object.metadata.generation);
+        memory.settling.begin_pass(generation != object.metadata.generation);
         if generation != object.metadata.generation || pass.is_requested {
             (memory.written_chart, memory.head, memory.repair) = (None, None, true);
             take_requests(pass, memory);
+            // An adoption that came to nothing may be of a release that the spec no longer names.
+            if pass.status.storage_namespace.is_none() {
+                pass.status.history.clear();
+            }
             let rules =
                 serde_json::json!([object.spec.health_check_exprs, object.spec.wait_strategy]);
             let rules = blake3::hash(rules.to_string().as_bytes());
@@ -172,8 +177,12 @@ impl Site<'_> {
         note_attempt(pass, memory, goal);
         if self.has_moved(pass, goal) {
             self.controller.settle(pass, memory, goal).await?;
+            if head.is_some_and(|head| head.revision.state != State::Uninstalled) {
+                Box::pin(self.rehearse_move(pass, goal)).await?;
+            }
             self.let_go(pass, memory).await?;
             forget_release(pass);
+            memory.repair = true;
             return Err(Halt::Superseded);
         }
         self.check_sole_owner(pass, head.as_ref()).await?;
@@ -367,6 +376,7 @@ impl Site<'_> {
                 || (observed && was.as_ref().is_some_and(|was| !was.starts_with("sha256:")))
         };
         let is_current = head.chart_name == chart.name
+            && latest.namespace == self.target.namespace
             && same_version
             && goal.has_values_of(head)
             && agrees(&goal.post_renderers, &status.observed_post_renderers_digest)

@@ -32,6 +32,20 @@ pub(super) struct Settling {
     since: Option<Instant>,
     /// The inputs have been read from the cluster itself since all came to rest.
     confirmed: bool,
+    /// The latest pass came as far as settling.
+    reached: bool,
+}
+
+impl Settling {
+    /// A wait lasts only while each pass comes back to it, and a new spec gets the whole time.
+    /// Otherwise the next commit would find the time used up.
+    pub fn begin_pass(&mut self, has_new_spec: bool) {
+        if !std::mem::take(&mut self.reached) {
+            *self = Self::default();
+        } else if has_new_spec {
+            self.since = None;
+        }
+    }
 }
 
 impl Controller {
@@ -42,6 +56,7 @@ impl Controller {
         memory: &mut Memory,
         goal: &Goal,
     ) -> Result<(), Halt> {
+        memory.settling.reached = true;
         let origin = match goal.source.chart() {
             Some((id, ..)) => self.base.sources.get(&id).await?.map(|origin| (id, origin)),
             None => None,
@@ -125,5 +140,23 @@ impl Controller {
             found.into_iter().for_each(|found| self.base.sources.offer(found));
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_is_forgotten_after_a_pass_that_did_not_come_back_to_it_or_with_a_new_spec() {
+        let waiting = || Settling { since: Some(Instant::now()), confirmed: true, reached: true };
+        let mut settling = waiting();
+        settling.begin_pass(false);
+        assert!(settling.since.is_some() && settling.confirmed);
+        settling.begin_pass(false);
+        assert!(settling.since.is_none() && !settling.confirmed);
+        let mut settling = waiting();
+        settling.begin_pass(true);
+        assert!(settling.since.is_none());
     }
 }

@@ -95,3 +95,20 @@ async fn a_pending_revision_of_another_program_is_given_its_time_and_then_upgrad
     shop.release(with(objects(&[&settings("value: one")]), json!({"timeout": "1s"})), 2).await;
     assert_eq!(shop.states("app"), ["1 failed", "2 deployed"]);
 }
+
+#[tokio::test]
+async fn a_release_that_was_neither_matched_nor_changed_is_not_uninstalled() {
+    let shop = Shop::new().await;
+    by_helm(&shop, "install", &[&settings("value: one")], "--wait=hookOnly");
+    let broken = objects(&["{{ fail \"no way\" }}"]);
+    shop.ask(broken.clone()).await;
+    shop.reports(APP, "Ready", "UpgradeFailed").await;
+    shop.release(json!({"releaseName": "other"}), 1).await;
+    assert_eq!(shop.states("app"), ["1 deployed"]);
+
+    shop.apply(&helm_release("second", with(broken, json!({"releaseName": "app"})))).await;
+    shop.reports("HelmRelease/second", "Ready", "UpgradeFailed").await;
+    shop.delete("HelmRelease/second").await;
+    shop.gone("HelmRelease/second").await;
+    assert_eq!(shop.value_of("settings").await, "one");
+}

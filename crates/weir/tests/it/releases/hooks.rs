@@ -19,6 +19,11 @@ async fn hooks_run_by_weight_around_the_objects_and_go_by_their_policies() {
             "helm.sh/hook: pre-install, helm.sh/hook-weight: '-1', helm.sh/hook-delete-policy: hook-succeeded",
         ),
         job("after", "helm.sh/hook: 'post-install, post-upgrade'"),
+        job(
+            "brief",
+            "helm.sh/hook: 'post-install, post-upgrade', helm.sh/hook-delete-policy: hook-failed",
+        )
+        .replace("spec: {template", "spec: {ttlSecondsAfterFinished: 0, template"),
         slow_pod("last", "helm.sh/hook: pre-delete"),
         config_map("main", "x"),
     ];
@@ -36,7 +41,7 @@ async fn hooks_run_by_weight_around_the_objects_and_go_by_their_policies() {
     shop.released(1).await;
     assert!(!shop.lives("Pod/b-first").await && shop.lives("Pod/a-second").await);
 
-    let first_run = shop.uid("Job/after").await;
+    let (first_run, brief) = (shop.uid("Job/after").await, shop.uid("Job/brief").await);
     shop.release(
         with(spec.clone(), json!({"values": {"x": 1}, "upgrade": {"disableHooks": true}})),
         2,
@@ -45,6 +50,7 @@ async fn hooks_run_by_weight_around_the_objects_and_go_by_their_policies() {
     assert_eq!(shop.uid("Job/after").await, first_run);
     shop.release(with(spec, json!({"uninstall": {"keepHistory": true}})), 3).await;
     assert_ne!(shop.uid("Job/after").await, first_run);
+    assert_ne!(shop.uid("Job/brief").await, brief);
 
     shop.delete(APP).await;
     shop.wait("Pod/last", "its start", |_| true).await;
@@ -69,6 +75,20 @@ async fn a_failed_hook_is_named_and_stops_the_release() {
     );
     assert_eq!(condition(&release, "Ready")["reason"], "InstallFailed");
     assert!(!shop.lives("ConfigMap/main").await && !shop.lives("Pod/migrate").await);
+}
+
+#[tokio::test]
+async fn a_hook_job_outlives_its_end_and_one_that_vanishes_has_not_succeeded() {
+    let shop = Shop::new().await;
+    let slow = "spec: {ttlSecondsAfterFinished: 0, template: {metadata: {annotations: {weir.dev/stand-in: disabled}}, ";
+    let hook = job("migrate", "helm.sh/hook: pre-install").replace("spec: {template: {", slow);
+    shop.ask(objects(&[&hook, &config_map("main", "x")])).await;
+    let live = shop.wait("Job/migrate", "its start", |_| true).await;
+    assert_eq!(live["spec"]["ttlSecondsAfterFinished"], 60);
+    shop.delete("Job/migrate").await;
+    shop.wait(APP, "the loss", |release| message(release, "Ready").contains("does not exist"))
+        .await;
+    assert!(!shop.lives("ConfigMap/main").await);
 }
 
 #[tokio::test]

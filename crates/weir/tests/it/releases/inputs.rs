@@ -6,7 +6,7 @@ use super::*;
 
 #[tokio::test]
 async fn referenced_values_upgrade_at_once_and_those_of_a_secret_stay_out_of_messages() {
-    let shop = Shop::new().await;
+    let mut shop = Shop::new().await;
     shop.apply(&config_map("values", "'greeting: one'")).await;
     shop.secret("token", json!({"token": "hunter2-hunter2"})).await;
     let from = json!({"valuesFrom": [
@@ -26,9 +26,17 @@ async fn referenced_values_upgrade_at_once_and_those_of_a_secret_stay_out_of_mes
     shop.released(2).await;
     assert_eq!(shop.value_of("main").await, "two-hunter2-hunter2");
 
-    shop.ask(with(objects(&[&service("bad", "type: {{ .Values.auth.token }}")]), from)).await;
+    let bad = service("bad", "type: {{ .Values.auth.token }}");
+    let hook = bad
+        .replace("name: bad, namespace: NS", "name: last, annotations: {helm.sh/hook: pre-delete}");
+    shop.ask(with(objects(&[&bad, &hook]), from)).await;
     assert_says(&message(&shop.stalled("RetriesExceeded").await, "Ready"), &["***"]);
     shop.event("Helm upgrade failed").await;
+    // A new process has to learn the secret again, from behind a reference that is missing.
+    shop.delete("ConfigMap/values").await;
+    shop.world.restart();
+    shop.delete(APP).await;
+    assert_says(&shop.reports(APP, "Ready", "UninstallFailed").await, &["***"]);
     let told = json!([shop.get(APP).await["status"], shop.list("Event").await, shop.weir.log()]);
     assert!(!told.to_string().contains("hunter2"), "{told}");
 }

@@ -66,6 +66,9 @@ async fn a_new_release_name_or_chart_name_reinstalls_unless_told_to_update_in_pl
     let named = objects(&[&config_map("'{{ .Release.Name }}'", "{{ .Chart.Name }}")]);
     shop.release(named.clone(), 1).await;
     let renamed = with(named, json!({"releaseName": "shop"}));
+    shop.ask(with(renamed.clone(), objects(&["{{ fail \"no way\" }}"]))).await;
+    assert_says(&shop.reports(APP, "Ready", "InstallFailed").await, &["no way", "/shop"]);
+    assert!(shop.lives("ConfigMap/app").await);
     shop.release(renamed.clone(), 1).await;
     assert!(!shop.lives("ConfigMap/app").await && shop.lives("ConfigMap/shop").await);
 
@@ -78,7 +81,7 @@ async fn a_new_release_name_or_chart_name_reinstalls_unless_told_to_update_in_pl
         (shop.uid("ConfigMap/shop").await, shop.value_of("shop").await),
         (uid.clone(), "other".into())
     );
-    shop.release(renamed, 1).await;
+    shop.release(with(renamed, json!({"uninstall": {"keepHistory": true}})), 3).await;
     assert_ne!(shop.uid("ConfigMap/shop").await, uid);
 }
 
@@ -170,12 +173,16 @@ async fn a_release_goes_to_a_remote_cluster_with_its_records() {
     let far = crate::remote::FAR.kubeconfig(User::Admin);
     shop.secret("far", json!({"value": std::fs::read_to_string(&far).unwrap()})).await;
     let place = json!({"kubeConfig": {"secretRef": {"name": "far"}}, "targetNamespace": "NS", "releaseName": "app", "install": {"createNamespace": true}});
-    for (revision, value) in [(1, "one"), (2, "two")] {
-        shop.release(
-            with(objects(&[&config_map("far", value), &deployment("web", 0)]), place.clone()),
-            revision,
-        )
-        .await;
+    // The account is known only there, by the binding that the first revision makes.
+    let binding = "apiVersion: rbac.authorization.k8s.io/v1\nkind: RoleBinding\n\
+                   metadata: {name: far, annotations: {helm.sh/resource-policy: keep}}\n\
+                   roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}\n\
+                   subjects: [{kind: ServiceAccount, name: far, namespace: NS}]";
+    for (revision, value, account) in
+        [(1, "one", json!({})), (2, "two", json!({"serviceAccountName": "far"}))]
+    {
+        let spec = objects(&[&config_map("far", value), &deployment("web", 0), binding]);
+        shop.release(with(with(spec, account), place.clone()), revision).await;
     }
     let there = |arguments: &[&str]| {
         shop.charts

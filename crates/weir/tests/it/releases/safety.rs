@@ -84,7 +84,7 @@ async fn an_object_that_exists_is_adopted_unless_that_is_disabled() {
 #[tokio::test]
 async fn a_tenant_releases_and_looks_up_as_its_account_and_may_bind_its_own_role() {
     let shop = Shop::with(&["--default-service-account=tenant"]).await;
-    let rules = "resources: [configmaps, secrets], verbs: ['*']}, {apiGroups: [rbac.authorization.k8s.io], resources: ['*'], verbs: [get, create, patch, delete]}";
+    let rules = "resources: [configmaps, secrets], verbs: ['*']}, {apiGroups: [rbac.authorization.k8s.io], resources: ['*'], verbs: [get, create, patch, delete]}, {apiGroups: [''], resources: [serviceaccounts], verbs: [get, create, patch]}";
     shop.apply(&crate::tenants::TENANT.replace("resources: [configmaps], verbs: ['*']}", rules))
         .await;
     let rbac = "apiVersion: rbac.authorization.k8s.io/v1\nmetadata: {name: reader}\n";
@@ -115,4 +115,31 @@ async fn a_tenant_releases_and_looks_up_as_its_account_and_may_bind_its_own_role
         &shop.reports(APP, "Ready", "UpgradeFailed").await,
         &["serviceaccount", "cannot get"],
     );
+
+    let hook = "apiVersion: v1\nkind: ServiceAccount\nmetadata:\n  name: hook\n  \
+                annotations: {helm.sh/hook: pre-upgrade, helm.sh/hook-delete-policy: hook-succeeded}";
+    shop.ask(objects(&[hook])).await;
+    assert_says(
+        &message(&shop.stalled("RetriesExceeded").await, "Ready"),
+        &["cannot delete the pre-upgrade hook ServiceAccount/hook"],
+    );
+}
+
+#[tokio::test]
+async fn a_cluster_wide_object_whose_version_is_no_longer_served_is_not_taken_for_stale() {
+    let mut shop = Shop::new().await;
+    let crd = widget_crd("Cluster");
+    shop.apply(&crd).await;
+    shop.list("Widget").await;
+    shop.release(objects(&[&widget("w")]), 1).await;
+    let next =
+        crd.lines().last().unwrap().replace("v1", "v2").replace("storage: true", "storage: false");
+    shop.apply(&format!("{}{next}\n", crd.replace("served: true", "served: false"))).await;
+    // With its history lost, the release is taken stock of.
+    shop.patch_status(APP, json!({"history": null})).await;
+    shop.world.restart();
+    shop.request(APP).await;
+    shop.released(1).await;
+    let id = weir_api::ObjectId::new(&shop.fill("NS.example.com"), "Widget", "", "w");
+    assert!(shop.admin.find(&id, "v2").await.unwrap().is_some());
 }
