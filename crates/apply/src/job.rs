@@ -48,6 +48,19 @@ impl Engine {
         }
     }
 
+    /// An engine that watches nothing, for one use.
+    pub fn blind(client: &Client, manager: FieldManager) -> Self {
+        let (client, observer) = (client.clone(), Observer::default());
+        Self {
+            client,
+            observer,
+            manager,
+            slots: Permits::new(1),
+            concurrent: 1,
+            custom_stage: Vec::new(),
+        }
+    }
+
     /// An engine like this one for another cluster. It watches nothing there, so every repair is a plain pass.
     pub fn for_remote(&self, client: &Client) -> Self {
         Self {

@@ -7,6 +7,7 @@ mod serve;
 mod storage;
 
 use std::path::PathBuf;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +23,7 @@ pub use storage::{Content, Latest};
 /// A tree stays in memory this long: enough for every consumer of a new revision to read it.
 const TREE_KEPT: Duration = Duration::from_secs(5);
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Settings {
     pub folder: PathBuf,
     /// The host and port under which others reach the folder.
@@ -32,7 +33,13 @@ pub struct Settings {
     /// How long older ones stay, for downloads that are under way.
     pub ttl: Duration,
     pub limits: Limits,
+    pub detour: Option<Detour>,
 }
+
+/// Gets the artifact at a URL by some other way than a download, if it has one for that URL.
+pub type Detour =
+    Arc<dyn Fn(&str) -> Option<Pin<Box<dyn Future<Output = Downloaded> + Send>>> + Send + Sync>;
+type Downloaded = Result<bytes::Bytes, weir_fetch::Error>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

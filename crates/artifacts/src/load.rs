@@ -23,8 +23,13 @@ impl Artifacts {
     pub async fn bytes(&self, artifact: &Artifact) -> Result<Bytes, Error> {
         let (limits, digest) = (self.settings.limits, artifact.digest.clone());
         let Some(path) = artifact.url.strip_prefix(&self.url("")) else {
-            let bytes =
-                self.fetcher.download(&artifact.url, limits.bytes, DOWNLOAD_TIMEOUT).await?;
+            let bytes = match self.settings.detour.as_ref().and_then(|detour| detour(&artifact.url))
+            {
+                Some(detour) => detour.await?,
+                None => {
+                    self.fetcher.download(&artifact.url, limits.bytes, DOWNLOAD_TIMEOUT).await?
+                }
+            };
             return blocking(move || checked(bytes, digest)).await;
         };
         let file = self.file(path)?;

@@ -10,7 +10,9 @@ use http::{Method, Request, Response, StatusCode, header};
 use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
+use crate::Rehearsal;
 use crate::discovery::Discovery;
+use crate::resource::segment;
 use crate::{Error, Permits};
 
 /// The API server gives up on a request after a minute; this allows for its answer.
@@ -42,6 +44,7 @@ pub struct Client {
     permits: Permits,
     lane: Arc<str>,
     account: Option<Arc<ServiceAccount>>,
+    rehearsal: Option<Arc<Rehearsal>>,
 }
 
 pub(crate) struct Call {
@@ -108,6 +111,7 @@ impl Client {
             permits: Permits::new(IN_FLIGHT),
             lane: "".into(),
             account: None,
+            rehearsal: None,
         })
     }
 
@@ -131,11 +135,36 @@ impl Client {
         Self { account: account.map(Arc::new), ..self.clone() }
     }
 
+    /// Given a rehearsal, a client whose writes are all dry runs, and are noted there.
+    pub fn rehearsing(&self, rehearsal: Option<Arc<Rehearsal>>) -> Self {
+        Self { rehearsal, ..self.clone() }
+    }
+
+    pub fn rehearsal(&self) -> Option<&Arc<Rehearsal>> {
+        self.rehearsal.as_ref()
+    }
+
+    /// What a Service's port 80 serves at a path, which must be escaped already.
+    pub async fn through_service(
+        &self,
+        namespace: &str,
+        service: &str,
+        path: &str,
+    ) -> Result<Bytes, Error> {
+        let (namespace, service) = (segment(namespace)?, segment(service)?);
+        let path = format!("/api/v1/namespaces/{namespace}/services/{service}:80/proxy/{path}");
+        self.call(Call { accept: "*/*", ..Call::get(path) }).await
+    }
+
     pub fn account(&self) -> Option<&ServiceAccount> {
         self.account.as_deref()
     }
 
     pub(crate) async fn call(&self, call: Call) -> Result<Bytes, Error> {
+        let call = match &self.rehearsal {
+            Some(rehearsal) => rehearsal.disarm(call),
+            None => call,
+        };
         let mut tries = 0;
         loop {
             let permit = self.permits.acquire(&self.lane).await;

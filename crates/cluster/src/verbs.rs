@@ -104,6 +104,20 @@ impl Client {
         Ok(items.into_iter().collect::<Result<_, _>>()?)
     }
 
+    /// As [`Self::list`], with the `apiVersion` and the `kind` that the items of built-in kinds lack.
+    pub async fn list_objects(
+        &self,
+        resource: &Resource,
+        query: &Query,
+    ) -> Result<Vec<Value>, Error> {
+        let mut objects: Vec<Value> = self.list(resource, query).await?;
+        for object in objects.iter_mut().filter(|object| object.is_object()) {
+            (object["apiVersion"], object["kind"]) =
+                (resource.api_version().into(), resource.kind.clone().into());
+        }
+        Ok(objects)
+    }
+
     /// Hands over each matching object, and returns the version of the list.
     pub(crate) async fn list_each(
         &self,

@@ -145,6 +145,7 @@ impl Clusters {
             weir_fetch::check_reachable(url).await.map_err(|error| bad(error.to_string()))?;
         }
         let client = Client::from_kubeconfig(file).await.map_err(|error| bad(error.to_string()))?;
+        let client = client.rehearsing(self.local.client.rehearsal().cloned());
         let cluster = Cluster {
             engine: self.local.engine.for_remote(&client),
             client,

@@ -69,6 +69,11 @@ pub fn spec_of(deployments: &[Value], accounts: &[Value]) -> FluxInstanceSpec {
     spec
 }
 
+/// Those of a Deployment's controller.
+pub fn arguments(deployment: &Value) -> Vec<String> {
+    args(deployment)
+}
+
 /// The Deployment, with the label and the value that choose its objects, if it is a shard.
 fn as_shard(deployment: &Value, component: Component) -> Option<(&Value, String, String)> {
     name(deployment).strip_prefix(component.name())?.strip_prefix('-')?;

@@ -14,7 +14,9 @@ use weir_cluster::Patch;
 use crate::hub::{Alarm, Follows, Interest};
 use crate::pass::{Names, READY, RECONCILING, SHORT_WAIT, STALLED};
 use crate::schedule::Schedule;
-use crate::{Halt, Pass, Runtime, Severity, Store, Success};
+use crate::{Halt, Pass, Rehearsed, Runtime, Severity, Store, Success};
+
+const MOST_REHEARSALS: usize = 3;
 
 /// The logic of one kind.
 pub trait Reconciler: Send + Sync + 'static {
@@ -111,6 +113,9 @@ impl<R: Reconciler> Controller<R> {
             let Some(object) = self.current_or_leave(&id) else { return };
             task.take_if(|task| task.pass.object.metadata.uid != object.metadata.uid);
             let task = task.get_or_insert_with(|| self.new_task(object.clone(), alarm.clone()));
+            if self.runtime.client.rehearsal().is_some() {
+                return Box::pin(self.rehearse(task, object)).await;
+            }
             // Boxed, so that an idle task is small.
             let next = Box::pin(self.step(task, object, input_changed)).await;
             task.rest(next).await;
@@ -192,6 +197,22 @@ impl<R: Reconciler> Controller<R> {
         let next =
             task.schedule.after(halt, object.spec.retry_interval(), settings).filter(|_| !idle);
         next.into_iter().chain(task.pass.again).min()
+    }
+
+    /// Nothing that is written comes back, so a pass that keeps starting again is cut short.
+    async fn rehearse(&self, task: &mut Task<R>, object: Arc<Object<R::Spec>>) {
+        let mut outcome = Err(Halt::Superseded);
+        for _ in 0..MOST_REHEARSALS {
+            task.begin(object.clone(), true);
+            outcome = self.act(task).await;
+            if !matches!(outcome, Err(Halt::Superseded)) {
+                break;
+            }
+        }
+        let [before, after] = [&object.status, &task.pass.status].map(weir_api::to_json);
+        let halt = outcome.as_ref().err().map(Halt::explain);
+        let halt = halt.map(|(reason, message)| (reason, task.pass.redactor.clean(message)));
+        self.runtime.rehearsed.lock().push(Rehearsed { id: object.id(), before, after, halt });
     }
 
     /// Gives no success where there is nothing to report: the object is suspended, or released.

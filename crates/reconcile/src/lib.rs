@@ -28,7 +28,7 @@ pub use harness::{Reconciler, Shard, run};
 pub use hub::{Hub, Interest};
 pub use identity::{IdentitySettings, Purpose};
 pub use notifier::Notifier;
-pub use outcome::{Halt, Success};
+pub use outcome::{Halt, Rehearsed, Success};
 pub use pass::Pass;
 pub use recent::Recent;
 pub use runtime::{Runtime, Settings};

@@ -2,13 +2,26 @@
 
 use std::fmt::Display;
 
+use serde_json::Value;
 use tokio::time::Instant;
+use weir_api::ObjectId;
 
 /// The object is as declared.
 #[derive(Debug)]
 pub struct Success {
     pub reason: &'static str,
     pub message: String,
+}
+
+/// The one pass that an object gets when the client only rehearses.
+#[derive(Debug)]
+pub struct Rehearsed {
+    pub id: ObjectId,
+    /// The status as it is stored, and as it would have been.
+    pub before: Value,
+    pub after: Value,
+    /// The reason and the message, if it stopped short.
+    pub halt: Option<(&'static str, String)>,
 }
 
 /// Why a pass stopped short.
@@ -37,14 +50,6 @@ impl Halt {
 
     pub fn stalled(reason: &'static str, message: impl Display) -> Self {
         Self::Stalled { reason, message: message.to_string() }
-    }
-
-    /// For a field that is set and that Weir cannot honour.
-    pub fn unsupported(field: &str) -> Self {
-        Self::stalled(
-            "UnsupportedField",
-            format!("this version of Weir cannot honour {field}, so nothing is done"),
-        )
     }
 
     /// The same kind of halt, under another reason.

@@ -12,7 +12,7 @@ use weir_cluster::{Change, Client, KindWatches, Partial, Permit, Permits, Resour
 use crate::events::Events;
 use crate::hub::Hub;
 use crate::metrics::Metrics;
-use crate::{Halt, IdentitySettings, Notifier};
+use crate::{Halt, IdentitySettings, Notifier, Rehearsed};
 
 /// Status writes have a small limit of their own, so that a flood of them cannot hold up an apply.
 const STATUS_WRITES_IN_FLIGHT: usize = 6;
@@ -43,6 +43,7 @@ pub struct Runtime {
     pub(crate) metrics: Metrics,
     pub(crate) stopping: CancellationToken,
     pub(crate) tasks: TaskTracker,
+    pub(crate) rehearsed: parking_lot::Mutex<Vec<Rehearsed>>,
     passes_ended: CancellationToken,
     event_writer: parking_lot::Mutex<Option<JoinHandle<()>>>,
     computing: Permits,
@@ -77,6 +78,7 @@ impl Runtime {
             metrics: Metrics::new(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
+            rehearsed: Default::default(),
             passes_ended,
             event_writer: Some(tokio::spawn(writing)).into(),
             computing: Permits::new(
@@ -109,6 +111,14 @@ impl Runtime {
     /// The metrics in the OpenMetrics text format.
     pub fn metrics_text(&self) -> String {
         self.metrics.to_text()
+    }
+
+    /// With a client that only rehearses: waits until each object has had its pass, and stops.
+    pub async fn rehearsed(&self) -> Vec<Rehearsed> {
+        self.tasks.close();
+        self.tasks.wait().await;
+        self.stop().await;
+        std::mem::take(&mut self.rehearsed.lock())
     }
 
     /// Starts no further pass, and returns when those under way have ended and been reported.

@@ -43,11 +43,12 @@ impl Authority {
         &self.certificate
     }
 
-    /// An identity for `localhost`, `127.0.0.1` and `*.weir.test`, good for a server or a client.
+    /// An identity for `localhost`, `127.0.0.1`, `*.weir.test` and the `kubernetes` Service, good for a server or a client.
     pub fn issue(&self) -> Result<Identity, Error> {
         use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
-        let mut params =
-            CertificateParams::new(["localhost", "127.0.0.1", "*.weir.test"].map(String::from))?;
+        let mut params = CertificateParams::new(
+            ["10.96.0.1", "localhost", "127.0.0.1", "*.weir.test"].map(String::from),
+        )?;
         params.extended_key_usages = vec![ServerAuth, ClientAuth];
         // macOS refuses a server certificate that lasts much longer than two years.
         let today = jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).date();

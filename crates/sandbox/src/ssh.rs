@@ -18,10 +18,15 @@ pub struct SshServer {
     pub identity: String,
     pub known_hosts: String,
     _process: Process,
-    _scratch: Scratch,
+    scratch: Scratch,
 }
 
 impl SshServer {
+    /// Lets this key in, in place of [`Self::identity`].
+    pub fn authorize(&self, public_key: &str) -> Result<(), Error> {
+        self.scratch.write("user.pub", public_key).map(drop)
+    }
+
     /// `algorithm` is ssh-keygen's name for the type of both keys.
     pub fn start(algorithm: &str) -> Result<Self, Error> {
         let (scratch, port, programs) = (Scratch::new()?, free_port()?, suite()?);
@@ -71,7 +76,7 @@ impl SshServer {
             identity,
             known_hosts,
             _process: process,
-            _scratch: scratch,
+            scratch,
         })
     }
 }

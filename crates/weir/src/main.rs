@@ -23,6 +23,12 @@ enum Command {
     Sandbox(commands::sandbox::Args),
     /// Run the controllers
     Run(Box<commands::run::Args>),
+    /// Put Weir on a cluster, and start its sync
+    Install(Box<commands::install::Args>),
+    /// Take Weir off a cluster, and leave its workloads running
+    Uninstall(commands::uninstall::Args),
+    /// Take a cluster over from Flux, or hand it back
+    Adopt(commands::adopt::Args),
     /// Print what `kustomize build DIR` prints
     Kustomize(commands::kustomize::Args),
     /// Print what `helm template NAME CHART` prints
@@ -42,6 +48,9 @@ fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Sandbox(args) => block_on(commands::sandbox::run(args)),
         Command::Run(args) => block_on(commands::run::run(*args)),
+        Command::Install(args) => block_on(commands::install::run(*args)),
+        Command::Uninstall(args) => block_on(commands::uninstall::run(args)),
+        Command::Adopt(args) => block_on(commands::adopt::run(args)),
         Command::Kustomize(args) => commands::kustomize::run(args),
         Command::Template(args) => commands::template::run(*args),
         Command::Migrate(args) => commands::migrate::run(args),

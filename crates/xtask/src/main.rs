@@ -4,6 +4,7 @@
 mod parity;
 mod workspace;
 
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use workspace::{Result, cargo, run};
@@ -12,7 +13,9 @@ const USAGE: &str = "\
 usage: cargo xtask test [ARGUMENTS FOR cargo test]
        cargo xtask parity DIR [--weir PATH]
        cargo xtask upgrades DIR
-       cargo xtask bench [--flux-bin DIR] [--weir PATH] [--help]";
+       cargo xtask bench [--flux-bin DIR] [--weir PATH] [--help]
+       cargo xtask dist [--weir PATH]
+       cargo xtask e2e [--flux-bin DIR] [--weir PATH]";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -21,6 +24,8 @@ fn main() -> ExitCode {
         Some((chore, rest)) if chore == "bench" => bench(rest),
         Some((chore, rest)) if chore == "parity" => parity::run(rest),
         Some((chore, [directory])) if chore == "upgrades" => upgrades(directory),
+        Some((chore, rest)) if chore == "dist" => dist(rest),
+        Some((chore, rest)) if chore == "e2e" => e2e(rest),
         _ => {
             eprintln!("{USAGE}");
             return ExitCode::from(2);
@@ -47,9 +52,34 @@ fn upgrades(directory: &str) -> Result<()> {
 /// The bench shares the cores with what it measures, so it is optimised too.
 fn bench(arguments: &[String]) -> Result<()> {
     let mut bench = Command::new(workspace::build_release("weir-bench")?);
-    let needs_no_build = |argument: &String| argument.starts_with("--weir") || argument == "--help";
     if !arguments.iter().any(needs_no_build) {
         bench.arg("--weir").arg(workspace::build_release("weir")?);
     }
     run(bench.args(arguments))
+}
+
+fn dist(arguments: &[String]) -> Result<()> {
+    let folder = std::env::current_exe()?.with_file_name("../dist");
+    run(Command::new(workspace::build_release("weir-dist")?).arg(to_ship(arguments)?).arg(folder))
+}
+
+fn e2e(arguments: &[String]) -> Result<()> {
+    let mut e2e = Command::new(workspace::build_release("weir-e2e")?);
+    if !arguments.iter().any(needs_no_build) {
+        e2e.arg("--weir").arg(workspace::build_static()?);
+    }
+    run(e2e.args(arguments))
+}
+
+fn needs_no_build(argument: &String) -> bool {
+    argument.starts_with("--weir") || argument == "--help"
+}
+
+/// The program that `--weir` names, or else a new build for giving out.
+fn to_ship(arguments: &[String]) -> Result<PathBuf> {
+    match arguments {
+        [] => workspace::build_static(),
+        [flag, path] if flag == "--weir" => Ok(std::path::absolute(path)?),
+        _ => Err(USAGE.into()),
+    }
 }

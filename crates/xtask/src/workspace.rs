@@ -47,3 +47,13 @@ pub fn build_release(name: &str) -> Result<PathBuf> {
     run(cargo().args(["build", "--release", "--package", "weir", "--package", name]))?;
     Ok(env::current_exe()?.with_file_name(format!("../release/{name}")))
 }
+
+/// Builds `weir` to run on any Linux, or alone in an image. Only the last crate is compiled for that.
+pub fn build_static() -> Result<PathBuf> {
+    let flags = ["-C", "target-feature=+crt-static", "-C", "relocation-model=static"];
+    let flags = if cfg!(target_os = "linux") { &flags[..] } else { &[] };
+    run(cargo()
+        .args(["rustc", "--release", "--locked", "--package", "weir", "--bin", "weir", "--"])
+        .args(flags))?;
+    Ok(env::current_exe()?.with_file_name("../release/weir"))
+}

@@ -120,6 +120,7 @@ impl Site<'_> {
         {
             return Err(Stop::Refused("an uninstalled release of this name has kept its history; set spec.install.replace to use the name again".into()));
         }
+        start.loaded.chart.check_installable().map_err(|error| error.to_string())?;
         let earlier = self.earlier(revisions).await?;
         let server_side = options.is_server_side(match &earlier.newest {
             Some(newest) => newest.record.is_server_side(),

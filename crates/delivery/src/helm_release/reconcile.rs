@@ -25,7 +25,9 @@ impl Controller {
         let generation = std::mem::replace(&mut memory.generation, object.metadata.generation);
         memory.settling.begin_pass(generation != object.metadata.generation);
         if generation != object.metadata.generation || pass.is_requested {
-            (memory.written_chart, memory.head, memory.repair) = (None, None, true);
+            (memory.written_chart, memory.repair) = (None, true);
+            let preserves = or_default(&object.spec.upgrade).preserve_values;
+            memory.head.take_if(|head| pass.is_requested || head.preserved.is_some() != preserves);
             take_requests(pass, memory);
             // An adoption that came to nothing may be of a release that the spec no longer names.
             if pass.status.storage_namespace.is_none() {

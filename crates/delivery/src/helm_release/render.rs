@@ -147,10 +147,7 @@ impl Reader {
             };
         }
         let query = Query { namespace: namespace.to_owned(), ..Query::default() };
-        let mut items: Vec<Value> = self.tenant.list(&resource, &query).await?;
-        for item in &mut items {
-            (item["apiVersion"], item["kind"]) = (api_version.into(), kind.into());
-        }
+        let items = self.tenant.list_objects(&resource, &query).await?;
         Ok(Some(
             json!({"apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": items}),
         ))

@@ -2,6 +2,7 @@
 //! and what these changed in them is then carried to Weir's Deployments.
 
 mod access;
+mod bootstrap;
 mod changes;
 mod groups;
 mod pod;
@@ -14,6 +15,7 @@ use self::groups::Member;
 use crate::draft::{self, Draft, Maker};
 use crate::edit::{is, name, set, text};
 use crate::{Built, Error, Installation, Release, patches, settings};
+pub use bootstrap::{Image, operator};
 pub use pod::{is_weirs, only_operating};
 
 /// The name of the image, of the main Deployment and of its ServiceAccount.

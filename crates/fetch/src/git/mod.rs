@@ -5,6 +5,7 @@
 //! [`Fetcher::checkout`]: crate::Fetcher::checkout
 
 mod checkout;
+mod deploy_key;
 mod known_hosts;
 mod objects;
 mod pack;
@@ -21,6 +22,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use weir_tree::{Limits, Tree};
 
+pub use self::deploy_key::{DeployKey, ScannedHost};
 pub use self::objects::ObjectId;
 pub use crate::{ClientCertificate, Proxy, Secret, Tls};
 

@@ -126,7 +126,7 @@ async fn dial(host: &str, port: u16, proxy: Option<&Proxy>) -> Result<TcpStream,
     tunnel.map(Socks5Stream::into_inner).map_err(|error| Error::during("use the proxy", &error))
 }
 
-async fn dial_directly(host: &str, port: u16) -> Result<TcpStream, Error> {
+pub(super) async fn dial_directly(host: &str, port: u16) -> Result<TcpStream, Error> {
     let connected = async {
         let socket = TcpStream::connect(network::resolve(host, port).await?.as_slice()).await?;
         socket.set_nodelay(true).map(|()| socket)

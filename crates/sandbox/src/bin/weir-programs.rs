@@ -1,4 +1,4 @@
-//! Prints the path of each program named, or of all of them, downloading what is missing.
+//! Prints the path of each program named, or of all that the tests use, downloading what is missing.
 //! With no names, the last line is the directory of GnuPG and OpenSSH.
 
 use std::process::ExitCode;
@@ -7,7 +7,10 @@ use weir_sandbox::Program;
 
 fn main() -> ExitCode {
     let names: Vec<String> = std::env::args().skip(1).collect();
-    let wanted = |program: &Program| names.is_empty() || names.iter().any(|n| n == program.name());
+    let wanted = |program: &Program| {
+        (names.is_empty() && *program != Program::Kubelet)
+            || names.iter().any(|n| n == program.name())
+    };
     let paths = Program::ALL.into_iter().filter(wanted).map(Program::locate);
     for path in paths.chain(names.is_empty().then(weir_sandbox::suite)) {
         match path {

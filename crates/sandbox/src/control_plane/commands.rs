@@ -57,6 +57,7 @@ pub fn api_server(port: u16, options: &Options) -> Result<Command, Error> {
         "--service-account-signing-key-file=accounts.key",
         "--service-cluster-ip-range=10.96.0.0/16",
         "--allow-privileged",
+        "--kubelet-preferred-address-types=InternalIP",
         "--disable-admission-plugins=TaintNodesByCondition",
     ]);
     if options.bypass_webhooks {
@@ -71,9 +72,15 @@ pub fn api_server(port: u16, options: &Options) -> Result<Command, Error> {
 
 pub fn controller_manager(options: &Options) -> Result<Command, Error> {
     let mut command = Command::new(Program::ControllerManager.locate()?);
+    let more = match options {
+        Options { real_node: true, .. } => format!("{WITH_A_NODE},root-ca-cert-publisher"),
+        Options { stand_ins: true, .. } => WITH_A_NODE.into(),
+        _ => String::new(),
+    };
     command.args([
         &format!("--kubeconfig={}", User::System.kubeconfig_file()),
-        &format!("--controllers={CONTROLLERS}{}", if options.stand_ins { WITH_A_NODE } else { "" }),
+        &format!("--controllers={CONTROLLERS}{more}"),
+        "--root-ca-file=ca.crt",
         "--leader-elect=false",
         "--secure-port=0",
         "--kube-api-qps=500",

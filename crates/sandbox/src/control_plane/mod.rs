@@ -30,6 +30,8 @@ pub struct Options {
     pub audit: bool,
     /// Runs the stand-in node, which readies Pods, completes Jobs and binds claims.
     pub stand_ins: bool,
+    /// A real kubelet will join, whose Pods call the API server.
+    pub real_node: bool,
     /// Calls no admission webhook, conversion webhook or extension API server: no Pod really
     /// runs to answer, and a URL might lead outside.
     pub bypass_webhooks: bool,

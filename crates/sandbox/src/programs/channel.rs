@@ -34,6 +34,14 @@ pub const KUBERNETES_SERVER: Package = Package {
         "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
     ),
 };
+pub const KUBERNETES_NODE: Package = Package {
+    name: "kubernetes-node",
+    version: "1.34.3",
+    linux_64: (
+        "h6950dcc_0.conda",
+        "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
+    ),
+};
 pub const KUBERNETES_CLIENT: Package = Package {
     name: "kubernetes-client",
     version: "1.34.3",

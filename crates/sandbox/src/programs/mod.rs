@@ -20,6 +20,8 @@ pub enum Program {
     Etcd,
     ApiServer,
     ControllerManager,
+    Scheduler,
+    Kubelet,
     Kubectl,
     Kustomize,
     Helm,
@@ -35,10 +37,12 @@ pub enum Program {
 }
 
 impl Program {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 17] = [
         Self::Etcd,
         Self::ApiServer,
         Self::ControllerManager,
+        Self::Scheduler,
+        Self::Kubelet,
         Self::Kubectl,
         Self::Kustomize,
         Self::Helm,
@@ -58,6 +62,8 @@ impl Program {
             Self::Etcd => "etcd",
             Self::ApiServer => "kube-apiserver",
             Self::ControllerManager => "kube-controller-manager",
+            Self::Scheduler => "kube-scheduler",
+            Self::Kubelet => "kubelet",
             Self::Kubectl => "kubectl",
             Self::Kustomize => "kustomize",
             Self::Helm => "helm",
@@ -76,7 +82,10 @@ impl Program {
     fn package(self) -> Package {
         match self {
             Self::Etcd => channel::ETCD,
-            Self::ApiServer | Self::ControllerManager => channel::KUBERNETES_SERVER,
+            Self::ApiServer | Self::ControllerManager | Self::Scheduler => {
+                channel::KUBERNETES_SERVER
+            }
+            Self::Kubelet => channel::KUBERNETES_NODE,
             Self::Kubectl => channel::KUBERNETES_CLIENT,
             Self::Kustomize => channel::KUSTOMIZE,
             Self::Helm => channel::HELM,

@@ -1,14 +1,13 @@
 //! `weir approve`.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, bail};
 use serde_json::json;
 use weir_api::helm_release::HelmReleaseSpec;
 use weir_api::kustomization::KustomizationSpec;
 use weir_api::{Common, Kind, Spec, keys};
-use weir_cluster::{Client, Patch, Resource};
+use weir_cluster::{Patch, Resource};
 
+use super::place::Target;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -16,18 +15,11 @@ pub struct Args {
     /// The owner whose prune is held, as kustomization/NAME or helmrelease/NAME
     #[arg(value_name = "KIND/NAME", value_parser = owner)]
     owner: (Kind, String),
-    /// The owner's namespace
-    #[arg(short, long, default_value = "flux-system")]
-    namespace: String,
+    #[command(flatten)]
+    target: Target,
     /// Approve only if the held list is this one, as its condition names it
     #[arg(long, value_name = "DIGEST")]
     list: Option<String>,
-    /// The kubeconfig to use in place of KUBECONFIG
-    #[arg(long)]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context to use
-    #[arg(long)]
-    context: Option<String>,
 }
 
 fn owner(text: &str) -> Result<(Kind, String), &'static str> {
@@ -41,9 +33,9 @@ fn owner(text: &str) -> Result<(Kind, String), &'static str> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let client = Client::connect(args.kubeconfig.as_deref(), args.context.as_deref()).await?;
+    let client = args.target.connect().await?;
     let resource = Resource::from(args.owner.0);
-    let id = resource.id(&args.namespace, &args.owner.1);
+    let id = resource.id(&args.target.namespace, &args.owner.1);
     let found = client.get(&resource, &id.namespace, &id.name).await?;
     let mut found = found.with_context(|| format!("there is no {id}; is -n right?"))?;
     let status: Common = serde_json::from_value(found["status"].take())?;

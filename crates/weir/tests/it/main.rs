@@ -2,11 +2,13 @@
 #![allow(clippy::unwrap_used)]
 
 mod access;
+mod adopting;
 mod applying;
 mod buckets;
 mod charts;
 mod command_line;
 mod drift;
+mod installing;
 mod instances;
 mod key_services;
 mod migrating;

@@ -64,3 +64,73 @@ async fn roles_and_shards_split_the_work_and_artifacts_travel_over_http() {
     world.ready("ours", &revision).await;
     assert!(world.get("Kustomization/theirs").await["metadata"]["finalizers"].is_null());
 }
+
+#[tokio::test]
+async fn two_shards_lose_nothing_and_apply_nothing_twice_when_a_leader_is_killed_under_load() {
+    const APPS: usize = 24;
+    let world = World::with(&["--roles=source"], GitOptions::default()).await;
+    let start = |shard: &str| {
+        let flags = [
+            "--roles=kustomize",
+            "--enable-leader-election",
+            "--watch-all-namespaces=false",
+            "--runtime-namespace=NS",
+        ];
+        let selector = format!("--watch-label-selector=shard={shard}");
+        Weir::start(flags.map(|flag| world.fill(flag)).into_iter().chain([selector]).collect())
+    };
+    let (mut leader, _other) = (start("0"), start("1"));
+    until("the leader", async || {
+        Some(()).filter(|()| leader.log().contains("started")).ok_or(leader.log())
+    })
+    .await;
+    let standby = leader.twin();
+    let commit = async |value: &str| {
+        for app in 0..APPS {
+            let objects = (0..4).map(|object| config_map(&format!("app-{app}-{object}"), value));
+            world.write(&format!("app-{app}/all.yaml"), &objects.collect::<String>());
+        }
+        world.commit().await
+    };
+    let writes = || {
+        world
+            .requests()
+            .into_iter()
+            .filter(|it| it.resource == "configmaps" && it.is_write())
+            .collect::<Vec<_>>()
+    };
+    commit("one").await;
+    let owners = (0..APPS).map(|app| {
+        let labelled = format!("metadata:\n  labels: {{shard: '{}'}}\n", app % 2);
+        kustomization(&format!("app-{app}"), json!({})).replace("metadata:\n", &labelled)
+    });
+    world.apply(&owners.collect::<String>()).await;
+    until("some writes", async || {
+        Some(()).filter(|()| writes().len() >= 8).ok_or("too few".into())
+    })
+    .await;
+    leader.kill();
+    assert!(standby.http("--health-addr", "/readyz").await.starts_with(b"HTTP/1.0 200"));
+
+    for (round, value) in [(1, "one"), (2, "two")] {
+        let revision = commit(value).await;
+        for app in 0..APPS {
+            assert_eq!(inventory(&world.ready(&format!("app-{app}"), &revision).await).len(), 4);
+        }
+        let all = world.list("ConfigMap").await;
+        assert!(all.len() == 4 * APPS && all.iter().all(|it| it["data"]["value"] == value));
+        assert_eq!(writes().len(), round * 4 * APPS);
+    }
+}
+
+#[tokio::test]
+async fn the_leaders_pod_has_the_label_that_the_artifact_service_selects() {
+    let mut world = World::new().await;
+    world.wait("ServiceAccount/default", "the account", |_| true).await;
+    world.apply("{apiVersion: v1, kind: Pod, metadata: {name: own, namespace: NS}, spec: {containers: [{name: a, image: a}]}}").await;
+    world.restart_with(["POD_NAME=own".into()]);
+    let label = |pod: &Value| pod["metadata"]["labels"][weir_api::keys::LEADER].clone();
+    world.wait("Pod/own", "the label", |pod| label(pod) == "true").await;
+    assert!(world.weir.terminate().success());
+    assert_eq!(label(&world.get("Pod/own").await), Value::Null);
+}

@@ -42,7 +42,7 @@ pub struct Args {
     /// The Pod that Weir runs in, which it labels while it serves artifacts
     #[arg(long, env = "POD_NAME")]
     pub pod_name: Option<String>,
-    /// What this process does [default: source, kustomize and helm, and instance if its CRD is served]
+    /// What this process does [default: all; only instance while the FluxInstance installs Flux]
     #[arg(long, value_delimiter = ',')]
     pub roles: Vec<Role>,
     /// Work only while holding the lease of each role

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, bail};
-use weir_artifacts::Artifacts;
+use weir_artifacts::{Artifacts, Detour};
 use weir_cloud::Cloud;
 use weir_cluster::Client;
 use weir_fetch::Fetcher;
@@ -26,6 +26,8 @@ pub struct Config {
 pub struct Controllers {
     pub runtime: Arc<Runtime>,
     pub spiffe: Spiffe,
+    /// For artifacts whose URLs this machine cannot reach.
+    pub detour: Option<Detour>,
     args: Args,
     fetcher: Arc<Fetcher>,
     folder: Option<weir_sources::StandIn>,
@@ -35,9 +37,15 @@ pub struct Controllers {
 
 impl Controllers {
     /// Nothing is watched or written until roles are started.
-    pub async fn connect(Config { args, cloud, folder, skip }: Config) -> anyhow::Result<Self> {
+    pub async fn connect(config: Config) -> anyhow::Result<Self> {
+        Self::new(Client::connect(config.args.kubeconfig.as_deref(), None).await?, config)
+    }
+
+    pub fn new(
+        client: Client,
+        Config { args, cloud, folder, skip }: Config,
+    ) -> anyhow::Result<Self> {
         let (spiffe, fetcher) = (Spiffe::start(&args.spiffe)?, Arc::new(Fetcher::new()));
-        let client = Client::connect(args.kubeconfig.as_deref(), None).await?;
         let settings = weir_reconcile::Settings {
             namespace: args.runtime_namespace.clone(),
             only_namespace: (!args.watch_all_namespaces).then(|| args.runtime_namespace.clone()),
@@ -47,20 +55,8 @@ impl Controllers {
             identities: args.identities(spiffe.broker.clone()),
             notifier: spiffe.notifier(&args.events_addr, &fetcher).context("--events-addr")?,
         };
-        let runtime = Runtime::new(client, cloud, settings);
-        Ok(Self { runtime, spiffe, args, fetcher, folder, skip, temporary: OnceLock::new() })
-    }
-
-    /// A shard leaves the installation to the process that has no shard.
-    pub async fn default_roles(&self) -> anyhow::Result<Vec<Role>> {
-        let mut roles = vec![Role::Source, Role::Kustomize, Role::Helm];
-        let (kind, selector) = (Role::Instance.kinds()[0], &self.args.watch_label_selector);
-        match self.runtime.client.resolve(&kind.api_version(), kind.kind).await {
-            Ok(_) if selector.is_empty() || selector.starts_with('!') => roles.push(Role::Instance),
-            Err(error) if !error.is_not_found() => return Err(error.into()),
-            _ => {}
-        }
-        Ok(roles)
+        let (runtime, temporary) = (Runtime::new(client, cloud, settings), OnceLock::new());
+        Ok(Self { runtime, spiffe, detour: None, args, fetcher, folder, skip, temporary })
     }
 
     pub async fn check_crds(&self, roles: &[Role]) -> anyhow::Result<()> {
@@ -79,12 +75,17 @@ impl Controllers {
     /// Starts one of [`Role::crews`], and returns once it knows every object.
     pub async fn start(&self, roles: &[Role]) -> anyhow::Result<()> {
         self.check_crds(roles).await?;
-        let (Self { runtime, args, fetcher, .. }, has) = (self, |role| roles.contains(&role));
-        if has(Role::Instance) {
-            let has_spiffe = args.spiffe.has_identity();
-            weir_instance::start(runtime.clone(), fetcher.clone(), has_spiffe).await;
+        if roles.contains(&Role::Instance) {
+            let has_spiffe = self.args.spiffe.has_identity();
+            weir_instance::start(self.runtime.clone(), self.fetcher.clone(), has_spiffe).await;
             return Ok(());
         }
+        self.deliver(roles).await.map(drop)
+    }
+
+    /// Starts some of [`Role::OF_COMPONENTS`], and gives the artifacts as they see them.
+    pub async fn deliver(&self, roles: &[Role]) -> anyhow::Result<Arc<Artifacts>> {
+        let (Self { runtime, args, fetcher, .. }, has) = (self, |role| roles.contains(&role));
         let shard = args.shard().context("--watch-label-selector")?;
         let artifacts = self.open_storage(has(Role::Source)).await?;
         if has(Role::Source) {
@@ -124,15 +125,19 @@ impl Controllers {
             gates: args.feature_gates,
             skip: self.skip.clone(),
         };
-        let delivery =
-            weir_delivery::Delivery::new(runtime.clone(), artifacts, fetcher.clone(), options);
+        let delivery = weir_delivery::Delivery::new(
+            runtime.clone(),
+            artifacts.clone(),
+            fetcher.clone(),
+            options,
+        );
         if has(Role::Kustomize) {
             delivery.start_kustomizations().await;
         }
         if has(Role::Helm) {
             delivery.start_helm_releases().await;
         }
-        Ok(())
+        Ok(artifacts)
     }
 
     /// Unless it `serves`, nothing is stored here, and every artifact is downloaded.
@@ -145,6 +150,7 @@ impl Controllers {
             records: args.artifact_retention_records,
             ttl: args.artifact_retention_ttl.0,
             limits: Limits { bytes: args.max_source_bytes, files: args.max_source_files },
+            detour: self.detour.clone(),
         };
         if !serves {
             return Ok(Artifacts::new(settings, fetcher, hub));

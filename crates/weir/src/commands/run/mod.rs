@@ -2,6 +2,7 @@
 
 mod args;
 mod controllers;
+mod defaults;
 mod endpoints;
 mod leader;
 mod roles;
@@ -9,11 +10,13 @@ mod spiffe;
 
 use std::cell::RefCell;
 use std::convert::Infallible;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, anyhow};
-use futures::future::{join_all, try_join_all};
+use futures::future::{OptionFuture, join_all, try_join_all};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 use weir_cloud::Cloud;
@@ -21,6 +24,7 @@ use weir_reconcile::lease::Lease;
 
 pub use self::args::Args;
 pub use self::controllers::{Config, Controllers};
+use self::defaults::DefaultRoles;
 pub use self::roles::Role;
 
 /// One run of the controllers.
@@ -37,13 +41,13 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
     let (stopped, ready) = (stop_signal()?, Arc::new(AtomicBool::new(false)));
     let health = endpoints::listen("--health-addr", &args.health_addr).await?;
     endpoints::serve(health, endpoints::health(ready.clone()));
-    let variables = std::env::vars_os()
-        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     let config =
-        Config { args: args.clone(), cloud: Cloud::new(variables), folder: None, skip: None };
+        Config { args: args.clone(), cloud: Cloud::new(variables()), folder: None, skip: None };
     let controllers = Controllers::connect(config).await?;
+    let mut defaults = None;
     if args.roles.is_empty() {
-        args.roles = controllers.default_roles().await?;
+        args.roles =
+            defaults.insert(DefaultRoles::choose(&controllers.runtime, &args).await?).roles.clone();
     }
     let metrics = endpoints::listen("--metrics-addr", &args.metrics_addr).await?;
     endpoints::serve(metrics, endpoints::metrics(controllers.runtime.clone()));
@@ -56,21 +60,37 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
         lease_lost: Arc::default(),
     };
     let work = async {
-        tokio::select! {
+        let again = tokio::select! {
             failed = term.serve() => failed.map(|never| match never {})?,
-            () = stopped => {}
-        }
+            Some(()) = OptionFuture::from(defaults.as_ref().map(DefaultRoles::outdated)) => true,
+            () = stopped => false,
+        };
         let stopping = term.controllers.runtime.stop();
         let finished = tokio::time::timeout(args.graceful_shutdown_timeout.0, stopping).await;
-        finished.context("work was still under way at --graceful-shutdown-timeout")
+        finished.context("work was still under way at --graceful-shutdown-timeout").map(|()| again)
     };
     // After an error the leases are left to expire, since a write may still be on its way.
-    tokio::select! {
+    let again = tokio::select! {
         biased;
         () = term.lease_lost.notified() => Err(anyhow!("a lease was lost, so another process may be writing")),
         result = work => result,
     }?;
-    term.step_down().await
+    term.step_down().await?;
+    if again {
+        tracing::info!("the FluxInstance calls for other roles; starting again");
+        drop(term);
+        return Err(Command::new(std::env::current_exe()?)
+            .args(std::env::args_os().skip(1))
+            .exec()
+            .into());
+    }
+    Ok(())
+}
+
+/// The environment, as far as it is text.
+pub fn variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
 }
 
 impl Term<'_> {

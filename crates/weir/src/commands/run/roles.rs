@@ -5,7 +5,7 @@ use weir_api::bucket::BucketSpec;
 use weir_api::git::GitRepositorySpec;
 use weir_api::helm_release::HelmReleaseSpec;
 use weir_api::helm_source::{HelmChartSpec, HelmRepositorySpec};
-use weir_api::instance::FluxInstanceSpec;
+use weir_api::instance::{Component, FluxInstanceSpec};
 use weir_api::kustomization::KustomizationSpec;
 use weir_api::oci::OciRepositorySpec;
 use weir_api::{Kind, Spec};
@@ -24,6 +24,13 @@ pub enum Role {
 }
 
 impl Role {
+    /// The roles that deliver, each with the controller of Flux's whose work it does.
+    pub const OF_COMPONENTS: [(Component, Self); 3] = [
+        (Component::Source, Self::Source),
+        (Component::Kustomize, Self::Kustomize),
+        (Component::Helm, Self::Helm),
+    ];
+
     /// The lease of the controller whose work this is in Flux.
     pub fn lease(self) -> &'static str {
         match self {
@@ -55,7 +62,7 @@ impl Role {
         let mut roles = roles.to_vec();
         roles.sort();
         roles.dedup();
-        let delivers = |role: &Self| matches!(role, Self::Source | Self::Kustomize | Self::Helm);
+        let delivers = |role: &Self| Self::OF_COMPONENTS.iter().any(|(_, other)| other == role);
         roles.chunk_by(|a, b| delivers(a) && delivers(b)).map(<[Self]>::to_vec).collect()
     }
 }

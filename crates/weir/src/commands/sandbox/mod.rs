@@ -53,7 +53,7 @@ pub async fn run(args: Args) -> Result<()> {
     let skipped = Arc::new(Skipped::new(&bootstrap, kinds.clone()));
 
     eprintln!("Starting etcd, kube-apiserver and kube-controller-manager on loopback");
-    let options = Options { crds, stand_ins: true, bypass_webhooks: true, audit: false };
+    let options = Options { crds, stand_ins: true, bypass_webhooks: true, ..Options::default() };
     let plane = tokio::task::spawn_blocking(|| ControlPlane::start(options)).await??;
     let stopped = run::stop_signal()?;
     let client = Client::connect(Some(&plane.kubeconfig(User::Admin)), None).await?;
@@ -117,7 +117,7 @@ async fn start_controllers(
     let skip = Arc::new(move |object: &Value| skipped.check(object));
     let config = run::Config { args, cloud, folder: Some(folder), skip: Some(skip) };
     let controllers = run::Controllers::connect(config).await?;
-    controllers.start(&[run::Role::Source, run::Role::Kustomize, run::Role::Helm]).await?;
+    controllers.start(&run::Role::OF_COMPONENTS.map(|(_, role)| role)).await?;
     Ok(controllers)
 }
 

@@ -1,0 +1,111 @@
+//! `weir uninstall`. It needs no help from the controllers, so it works when they do not.
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+use weir_api::instance::{FluxInstance, FluxInstanceSpec};
+use weir_api::{Duration, Metadata, ObjectId, Spec, keys};
+use weir_distribution::weir;
+use weir_plan::Inventory;
+
+use super::place::{Place, Target, progress};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Delete the CRDs too, and with them every Kustomization, HelmRelease and source
+    #[arg(long)]
+    crds: bool,
+    /// How long each wait may take
+    #[arg(long, default_value = "5m")]
+    timeout: Duration,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let place = args.target.place(args.timeout).await?;
+    let (instance, controllers) = (place.instance().await?, place.controllers().await?);
+    let (ours, others): (Vec<_>, Vec<_>) =
+        controllers.into_iter().partition(|it| is_installed_by_weir(it, instance.as_ref()));
+    if instance.as_ref().is_some_and(|it| !it.spec.wants_weir())
+        || (ours.is_empty() && instance.is_none() && !others.is_empty())
+    {
+        bail!("{} runs Flux, which this command does not remove", place.namespace);
+    }
+    let listed = stop(&place, instance.as_ref(), &ours).await?;
+
+    // Only now that no controller runs can an object go with no consequence for what it applied.
+    let own_crds: Vec<Value> = weir_api::crds();
+    for spec in own_crds.iter().map(|crd| &crd["spec"]) {
+        let [group, kind, version] =
+            [&spec["group"], &spec["names"]["kind"], &spec["versions"][0]["name"]]
+                .map(|it| it.as_str().unwrap_or_default());
+        for object in place.all(group, version, kind).await? {
+            release(&place, &object, version).await?;
+        }
+    }
+    let mut doomed = listed;
+    weir::own_objects(&place.namespace).iter().for_each(|id| doomed.insert(id, "v1"));
+    doomed.retain(|id| !id.is_crd() && !id.is_namespace() && !id.group.ends_with(".fluxcd.io"));
+    own_crds.iter().filter(|_| args.crds).for_each(|crd| doomed.insert(&ObjectId::of(crd), "v1"));
+    place.delete(&place.instance_id(), FluxInstanceSpec::KIND.version).await?;
+    for (id, version) in doomed.in_apply_order().into_iter().rev() {
+        place.delete(id, version).await?;
+    }
+    progress(if args.crds {
+        "Weir is gone. Workloads are as they were."
+    } else {
+        "Weir is gone. Workloads are as they were, and so are Kustomizations, HelmReleases and sources."
+    });
+    Ok(())
+}
+
+/// Weir's own Deployments, and those of Flux's that its FluxInstance runs beside them.
+pub fn is_installed_by_weir(deployment: &Value, instance: Option<&FluxInstance>) -> bool {
+    let id = ObjectId::of(deployment);
+    let listed = instance
+        .iter()
+        .flat_map(|it| &it.status.inventory)
+        .flat_map(|inventory| &inventory.entries);
+    let listed = listed.map(|entry| &entry.id).any(|entry| {
+        *entry == ObjectId::new("apps", "Deployment", &id.namespace, &id.name).to_inventory_id()
+    });
+    listed || weir::is_weirs(deployment)
+}
+
+/// Deletes the Deployments, waits for their Pods to end, and gives what the FluxInstance lists.
+pub async fn stop(
+    place: &Place,
+    instance: Option<&FluxInstance>,
+    deployments: &[Value],
+) -> Result<Inventory> {
+    // Or it would bring its Deployments back.
+    let pause = json!({"metadata": {"annotations": {weir_api::instance::RECONCILE: "disabled"}}});
+    place.patch(&place.instance_id(), FluxInstanceSpec::KIND.version, pause).await?;
+    let names: Vec<String> = deployments.iter().map(|it| Metadata::of(it).name).collect();
+    for name in &names {
+        place.delete(&super::place::deployments().id(&place.namespace, name), "v1").await?;
+    }
+    place.wait_until_stopped(deployments).await?;
+    // A pass that had begun before the pause may have made one again.
+    let mut again = place.controllers().await?;
+    again.retain(|it| names.contains(&Metadata::of(it).name));
+    if !again.is_empty() {
+        return Box::pin(stop(place, instance, &again)).await;
+    }
+    let entries =
+        instance.and_then(|it| it.status.inventory.as_ref()).map_or(&[][..], |it| &it.entries);
+    Ok(Inventory::read(entries)?)
+}
+
+/// Takes the controllers' finalizers off an object, which nothing would remove now.
+pub async fn release(place: &Place, object: &Value, version: &str) -> Result<()> {
+    let mut finalizers = Metadata::of(object).finalizers;
+    let before = finalizers.len();
+    finalizers.retain(|name| name != keys::FINALIZER && name != FluxInstanceSpec::FINALIZER);
+    if finalizers.len() == before {
+        return Ok(());
+    }
+    place
+        .patch(&ObjectId::of(object), version, json!({"metadata": {"finalizers": finalizers}}))
+        .await
+}
