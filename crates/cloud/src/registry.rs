@@ -19,6 +19,15 @@ struct Exchanged {
 }
 
 impl Cloud {
+    /// The identity's own token, for a registry that trusts its issuer.
+    pub async fn registry_token(
+        &self,
+        identity: &Identity,
+        host: &str,
+    ) -> Result<crate::Token, Error> {
+        self.cached(&["registry", &identity.key(), host], identity.mint(host)).await
+    }
+
     /// A login for the registry at `host`, which must be one of the provider's.
     pub async fn registry_login(
         &self,

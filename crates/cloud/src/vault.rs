@@ -11,6 +11,7 @@ use crate::{Cloud, Error, Identity, Secret, Token, jwt};
 
 const VAULT: &str = "Vault";
 const ROLE: &str = "transit-engine.auth.fluxcd.io/role";
+const LOGIN_PATH: &str = "transit-engine.auth.fluxcd.io/login-path";
 
 #[derive(Deserialize)]
 struct LoggedIn {
@@ -24,9 +25,24 @@ struct Lease {
     lease_duration: i64,
 }
 
+impl Identity {
+    /// Where its ServiceAccount says to log in, to whichever Vault a file names.
+    pub fn vault_login_path(&self) -> Result<Option<&str>, Error> {
+        let Some(account) = &self.account else { return Ok(None) };
+        let path = account.annotation(LOGIN_PATH);
+        if path.is_some() && (account.annotation(ROLE).is_none() || account.credential()?.is_none())
+        {
+            let rule = format!("{LOGIN_PATH} needs {ROLE} and credential.auth.fluxcd.io/provider");
+            return Err(account.invalid(&rule));
+        }
+        Ok(path)
+    }
+}
+
 impl Cloud {
     /// Logs in as the role that the identity's ServiceAccount names, or else as `NAMESPACE_NAME`.
-    /// Call it only for an address that the controller's own settings list.
+    /// Call it only for an address that the controller's own settings list, or with
+    /// [`Identity::vault_login_path`].
     pub async fn vault_login(
         &self,
         identity: &Identity,

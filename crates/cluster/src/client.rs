@@ -10,10 +10,9 @@ use http::{Method, Request, Response, StatusCode, header};
 use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-use crate::Rehearsal;
 use crate::discovery::Discovery;
 use crate::resource::segment;
-use crate::{Error, Permits};
+use crate::{Error, Permits, Rehearsal, Verifier};
 
 /// The API server gives up on a request after a minute; this allows for its answer.
 const DEADLINE: Duration = Duration::from_secs(65);
@@ -72,6 +71,15 @@ impl Call {
 impl Client {
     /// Connects with the given kubeconfig, else with `KUBECONFIG`, `~/.kube/config` or the Pod's account.
     pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self, Error> {
+        Self::connect_with(kubeconfig, context, None).await
+    }
+
+    /// As [`Self::connect`]. A verifier takes the place of the kubeconfig's certificate authority.
+    pub async fn connect_with(
+        kubeconfig: Option<&Path>,
+        context: Option<&str>,
+        verifier: Option<Verifier>,
+    ) -> Result<Self, Error> {
         let bad = |error: &dyn fmt::Display| Error::Config(error.to_string());
         let options = KubeConfigOptions {
             context: context.map(str::to_owned),
@@ -87,7 +95,7 @@ impl Client {
             }
             (None, None) => kube::Config::infer().await.map_err(|e| bad(&e))?,
         };
-        Self::new(config)
+        Self::new(config, verifier)
     }
 
     /// Connects with a kubeconfig that has been checked to run no program and read no file.
@@ -97,16 +105,20 @@ impl Client {
         let file = serde_json::from_value(file).map_err(|_| bad("a field has the wrong type"))?;
         let config =
             kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
-        Self::new(config.map_err(|_| bad("its server or its CA certificate is malformed"))?)
+        Self::new(config.map_err(|_| bad("its server or its CA certificate is malformed"))?, None)
             .map_err(|_| bad("its credentials or its proxy are malformed"))
     }
 
-    fn new(mut config: kube::Config) -> Result<Self, Error> {
+    fn new(mut config: kube::Config, verifier: Option<Verifier>) -> Result<Self, Error> {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         config.default_retry = false;
         config.read_timeout = None;
+        let http = match verifier {
+            Some(verifier) => crate::verified::client(config, verifier),
+            None => kube::Client::try_from(config),
+        };
         Ok(Self {
-            http: kube::Client::try_from(config).map_err(|e| Error::Config(e.to_string()))?,
+            http: http.map_err(|e| Error::Config(e.to_string()))?,
             discovery: Arc::default(),
             permits: Permits::new(IN_FLIGHT),
             lane: "".into(),

@@ -9,6 +9,7 @@ mod permits;
 mod rehearsal;
 mod resource;
 mod verbs;
+mod verified;
 mod version;
 mod watch;
 
@@ -19,5 +20,6 @@ pub use permits::{Permit, Permits};
 pub use rehearsal::{Intended, Rehearsal};
 pub use resource::{Query, Resource};
 pub use verbs::{DryRun, Patch};
+pub use verified::Verifier;
 pub use version::Offering;
 pub use watch::{Change, Partial};

@@ -36,7 +36,7 @@ fn treatment(flag: &str) -> Option<Treatment> {
         "watch-label-selector" | "events-addr" | "spiffe-broker-endpoint" | DEFAULT_ACCOUNT => {
             Setting(ALL, "")
         }
-        "spiffe-broker-id" | "authorized-event-server-spiffe-id" => List(ALL),
+        "spiffe-broker-id" | "authorized-event-server-spiffe-id" | "authorized-kube-apiserver-spiffe-id" => List(ALL),
         "storage-path"
         | "storage-adv-addr"
         | "artifact-retention-ttl"
@@ -49,6 +49,7 @@ fn treatment(flag: &str) -> Option<Treatment> {
         "no-cross-namespace-refs" | "insecure-kubeconfig-tls" => Setting(APPLIERS, "false"),
         "default-kubeconfig-service-account" => Setting(APPLIERS, ""),
         "override-manager" | "authorized-artifact-server-spiffe-id" => List(APPLIERS),
+        "allow-remote-schema-refs" => Setting(&[Helm], "false"),
         "no-remote-bases" => Setting(&[Kustomize], "false"),
         "default-decryption-service-account"
         | "sops-age-secret"

@@ -29,6 +29,8 @@ pub(crate) struct Event<'a> {
     pub object: &'a Metadata,
     pub severity: Severity,
     pub reason: &'a str,
+    /// It goes only to notification-controller.
+    pub is_only_posted: bool,
     pub message: String,
     /// Keys without their prefix, which is the kind's group.
     pub details: &'a BTreeMap<&'static str, String>,
@@ -78,10 +80,15 @@ impl Events {
     }
 
     pub fn send(&self, event: Event<'_>) {
-        let Event { controller, kind, object, severity, reason, message, details } = event;
+        let Event { controller, kind, object, severity, reason, is_only_posted, message, details } =
+            event;
+        if is_only_posted && self.to_post.is_none() {
+            return;
+        }
         let (name, namespace, revision) =
             (&object.name, &object.namespace, details.get("revision"));
         match severity {
+            _ if is_only_posted => {}
             Severity::Normal => {
                 tracing::info!(kind = kind.kind, namespace, name, reason, revision, "{message}")
             }
@@ -113,7 +120,9 @@ impl Events {
             "lastTimestamp": format!("{now:.0}"),
             "count": 1,
         });
-        enqueue(&self.to_write, &event);
+        if !is_only_posted {
+            enqueue(&self.to_write, &event);
+        }
         if let Some((queue, instance)) = &self.to_post {
             enqueue(queue, &for_flux(&event, instance));
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use jiff::SignedDuration;
 use serde_json::json;
-use weir_api::{Metadata, Spec};
+use weir_api::{ObjectId, Spec};
 use weir_cloud::{Account, Error, Identity, Issuer, Mint, Token};
 use weir_cluster::{Client, Resource, ServiceAccount};
 use weir_spiffe::{Broker, ObjectReference};
@@ -59,45 +59,26 @@ impl IdentitySettings {
     }
 }
 
+/// How a SPIFFE broker is told of an object.
+pub fn reference<S: Spec>(id: &ObjectId, uid: &str) -> ObjectReference {
+    let (namespace, name, uid) = (id.namespace.clone(), id.name.clone(), uid.to_owned());
+    ObjectReference { group: S::KIND.group, plural: S::KIND.plural, namespace, name, uid }
+}
+
 fn accounts() -> Resource {
     Resource::namespaced("", "v1", "ServiceAccount", "serviceaccounts")
 }
 
 impl Runtime {
     /// The identity of the named ServiceAccount, else of the default one, else the controller's.
+    /// An account may ask that the object's own SPIFFE identity take its place.
     pub async fn identity(
         &self,
-        namespace: &str,
+        object: ObjectReference,
         service_account_name: Option<&str>,
         purpose: Purpose,
     ) -> Result<Identity, Halt> {
-        self.identity_in(namespace, None, service_account_name, purpose).await
-    }
-
-    /// As [`Self::identity`]. If the account asks for it, the object's own SPIFFE identity.
-    pub async fn identity_of<S: Spec>(
-        &self,
-        object: &Metadata,
-        service_account_name: Option<&str>,
-        purpose: Purpose,
-    ) -> Result<Identity, Halt> {
-        let reference = ObjectReference {
-            group: S::KIND.group,
-            plural: S::KIND.plural,
-            namespace: object.namespace.clone(),
-            name: object.name.clone(),
-            uid: object.uid.clone(),
-        };
-        self.identity_in(&object.namespace, Some(reference), service_account_name, purpose).await
-    }
-
-    async fn identity_in(
-        &self,
-        namespace: &str,
-        object: Option<ObjectReference>,
-        service_account_name: Option<&str>,
-        purpose: Purpose,
-    ) -> Result<Identity, Halt> {
+        let namespace = &object.namespace;
         let client = self.client.in_lane(namespace);
         let Some(name) = self.settings.identities.account(service_account_name, purpose)? else {
             return Ok(Identity::controller(minter(client, None, USUAL_LIFETIME)));
@@ -121,13 +102,10 @@ impl Runtime {
             let mint = minter(client, Some(ServiceAccount { namespace, name }), lifetime);
             return Ok(Identity::of(account, mint));
         }
-        let lacks = |what| {
+        let broker = self.settings.identities.broker.clone().ok_or_else(|| {
             let asks = format!("ServiceAccount/{namespace}/{name} asks for a SPIFFE identity");
-            Halt::stalled(FAILED, format!("{asks}, {what}"))
-        };
-        let broker = self.settings.identities.broker.clone();
-        let broker = broker.ok_or_else(|| lacks("which needs --spiffe-broker-endpoint"))?;
-        let object = object.ok_or_else(|| lacks("which cannot be used to decrypt"))?;
+            Halt::stalled(FAILED, format!("{asks}, which needs --spiffe-broker-endpoint"))
+        })?;
         let subject = format!("{object:?}");
         let mint = move |audiences| brokered(broker.clone(), object.clone(), audiences).boxed();
         Ok(Identity::of(account, Arc::new(mint)).of_object(subject))
@@ -135,7 +113,7 @@ impl Runtime {
 }
 
 impl<S: Spec> Pass<S> {
-    /// As [`Runtime::identity_of`], and runs another pass when the ServiceAccount changes.
+    /// As [`Runtime::identity`], and runs another pass when the ServiceAccount changes.
     pub async fn identity(
         &mut self,
         service_account_name: Option<&str>,
@@ -146,7 +124,8 @@ impl<S: Spec> Pass<S> {
             let id = accounts().id(self.namespace(), name);
             self.watch(&accounts(), &id, Interest::Input).await;
         }
-        runtime.identity_of::<S>(&self.object.metadata, service_account_name, purpose).await
+        let object = reference::<S>(&self.object.id(), &self.object.metadata.uid);
+        runtime.identity(object, service_account_name, purpose).await
     }
 }
 

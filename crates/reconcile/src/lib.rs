@@ -26,7 +26,7 @@ pub use cycle::find_cycle;
 pub use events::Severity;
 pub use harness::{Reconciler, Shard, run};
 pub use hub::{Hub, Interest};
-pub use identity::{IdentitySettings, Purpose};
+pub use identity::{IdentitySettings, Purpose, reference};
 pub use notifier::Notifier;
 pub use outcome::{Halt, Rehearsed, Success};
 pub use pass::Pass;

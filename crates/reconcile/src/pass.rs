@@ -151,6 +151,15 @@ impl<S: Spec> Pass<S> {
     }
 
     pub fn event(&self, severity: Severity, reason: &str, message: &str) {
+        self.tell(severity, reason, message, false);
+    }
+
+    /// Tells only notification-controller, of what is not worth a write to the API server.
+    pub fn post(&self, reason: &str, message: &str) {
+        self.tell(Severity::Normal, reason, message, true);
+    }
+
+    fn tell(&self, severity: Severity, reason: &str, message: &str, is_only_posted: bool) {
         let (controller, message) = (self.names.controller, self.redactor.clean(message));
         let (object, details) = (&self.object.metadata, &self.details);
         self.runtime.events.send(Event {
@@ -159,6 +168,7 @@ impl<S: Spec> Pass<S> {
             object,
             severity,
             reason,
+            is_only_posted,
             message,
             details,
         });

@@ -76,13 +76,13 @@ impl Controller {
             changed || requested,
         );
         outcome?;
-        // A change has had its event already.
+        let finished =
+            format!("Reconciliation finished in {}", weir_api::Duration(started.elapsed()));
+        // A change has had its event already, but the commit's status waits for this one.
         if is_news && !changed {
-            pass.event(
-                Severity::Normal,
-                SUCCEEDED,
-                &format!("Reconciliation finished in {}", weir_api::Duration(started.elapsed())),
-            );
+            pass.event(Severity::Normal, SUCCEEDED, &finished);
+        } else if changed || pass.is_due {
+            pass.post(SUCCEEDED, &finished);
         }
         pass.status.last_applied_origin_revision =
             artifact.metadata.get(keys::ORIGIN_REVISION).cloned();

@@ -153,7 +153,9 @@ impl Controller {
                 None => Some(Entries::new()),
             };
             complete &= found.is_some();
-            keys = Some(self.builds.keys.ring(namespace, decryption, found.unwrap_or_default()));
+            let live = self.base.store.get(&sibling.id);
+            let owner = (&sibling.id, live.as_ref().map_or("", |live| &live.metadata.uid));
+            keys = Some(self.builds.keys.ring(owner, decryption, found.unwrap_or_default()));
         }
         let reuse =
             if complete && sibling.declared_by.is_none() { Reuse::Any } else { Reuse::Guess };

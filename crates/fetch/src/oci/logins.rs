@@ -63,6 +63,10 @@ impl Logins {
         self.add_docker_config(config.ok_or_else(lacks)?)
     }
 
+    pub fn add_bearer(&mut self, host: &str, token: Secret) {
+        self.add(host, Credential::Bearer(token));
+    }
+
     /// Credential helpers that it names are never run.
     pub fn add_docker_config(&mut self, json: &str) -> Result<(), Error> {
         let invalid = |_| Error::Authentication("it is not a Docker config with auths".into());

@@ -1,7 +1,8 @@
 //! From an OCIRepository, its Secrets and its ServiceAccount to a remote.
 
 use weir_api::source::Provider;
-use weir_api::{LocalReference, Spec};
+use weir_api::{LocalReference, Metadata, Spec};
+use weir_cloud::{Account, Credential};
 use weir_cluster::Resource;
 use weir_fetch::Fetcher;
 use weir_fetch::oci::{Logins, Remote, Repository};
@@ -12,10 +13,11 @@ use crate::keys::{self, Keys};
 
 const FAILED: &str = "AuthenticationFailed";
 
-/// A ServiceAccount's `imagePullSecrets`, as read for one generation of the object.
+/// A ServiceAccount's `imagePullSecrets` and annotations, as read for one generation of the object.
 pub(super) struct PullSecrets {
     generation: i64,
     names: Vec<LocalReference>,
+    credential: Option<Credential>,
 }
 
 pub(super) async fn of(
@@ -41,9 +43,7 @@ pub(super) async fn of(
     }
     let account_name = spec.service_account_name.as_deref().filter(|name| !name.is_empty());
     match (spec.provider, account_name) {
-        (Provider::Generic, Some(name)) => {
-            add_account(pass, name, account, &mut remote.logins).await?
-        }
+        (Provider::Generic, Some(name)) => add_account(pass, name, account, &mut remote).await?,
         // As in Flux, a pull secret takes the place of the provider.
         _ if spec.secret_ref.is_some() => {}
         (provider, name) => add_cloud_login(fetcher, pass, provider, name, &mut remote).await?,
@@ -81,12 +81,13 @@ pub(crate) fn add_pull_secret(
     logins.add_pull_secret(entries).map_err(failure)
 }
 
+/// The token that the account asks for, or else its pull secrets.
 /// As for a pod, a pull secret that does not exist is passed over.
 async fn add_account(
     pass: &mut Pass,
     name: &str,
     known: &mut Option<PullSecrets>,
-    logins: &mut Logins,
+    remote: &mut Remote,
 ) -> Result<(), Halt> {
     let failure = |error| Halt::retry(FAILED, format!("spec.serviceAccountName: {error}"));
     let accounts = Resource::namespaced("", "v1", "ServiceAccount", "serviceaccounts");
@@ -97,7 +98,20 @@ async fn add_account(
             Halt::blocked(FAILED, format!("spec.serviceAccountName: there is no {id}"))
         })?;
         let names = serde_json::from_value(found["imagePullSecrets"].take()).unwrap_or_default();
-        *known = Some(PullSecrets { generation: pass.object.metadata.generation, names });
+        let Metadata { namespace, name, uid, annotations, .. } = Metadata::of(&found);
+        let credential = Account { namespace, name, uid, annotations }.credential()?;
+        *known =
+            Some(PullSecrets { generation: pass.object.metadata.generation, names, credential });
+    }
+    let (host, logins) = (remote.repository.host(), &mut remote.logins);
+    if let Some(credential) = known.as_ref().and_then(|known| known.credential.as_ref()) {
+        let identity = pass.identity(Some(name), Purpose::Source).await?;
+        let token = pass.runtime.cloud.registry_token(&identity, host).await?.secret;
+        match &credential.username {
+            Some(username) => logins.add_password(host, username, token),
+            None => logins.add_bearer(host, token),
+        }
+        return Ok(());
     }
     for LocalReference { name } in known.iter().flat_map(|known| &known.names) {
         if let Some(entries) = pass.read(ConfigKind::Secret, name).await.map_err(failure)? {

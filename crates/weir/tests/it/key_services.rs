@@ -20,7 +20,7 @@ async fn account(world: &World, annotations: Value) {
     world.apply_verbatim(&object.to_string()).await;
 }
 
-fn as_account(world: &World) -> Value {
+pub fn as_account(world: &World) -> Value {
     let mut spec = decrypting(world, None);
     spec["decryption"]["serviceAccountName"] = json!("app");
     spec
@@ -124,7 +124,13 @@ async fn vault_takes_a_token_or_a_service_accounts_login() {
 
 /// A Secret that sops has encrypted with age, relabelled as if another key held its data key.
 /// The stand-ins' encryption is to do nothing.
-fn relabelled(sops: &Sops, name: &str, kind: &str, mut key: Value, base64: &impl Engine) -> String {
+pub fn relabelled(
+    sops: &Sops,
+    name: &str,
+    kind: &str,
+    mut key: Value,
+    base64: &impl Engine,
+) -> String {
     let (recipient, identity) = sops.age_key(&[]).unwrap();
     let file =
         sops.encrypt("a.yaml", secret_file(name, "opened"), &["--age", &recipient, DATA_ONLY]);

@@ -1,6 +1,7 @@
 //! Whom a key service is called as: with what the Secret holds for it, else a cloud identity.
 
 use serde_json::Value;
+use weir_api::kustomization::KustomizationSpec;
 use weir_cloud::{
     AwsCredentials, AzureApplication, AzureCertificate, AzureProof, Identity, Secret,
 };
@@ -39,9 +40,10 @@ impl Keys {
             MasterKey::Azure { .. } => "sops.azure-kv",
             _ => "sops.vault-token",
         };
-        let (namespace, account) = (&ring.namespace, ring.account.as_deref());
+        let account = ring.account.as_deref();
         let Some(text) = ring.entries.get(entry).filter(|text| !text.trim().is_empty()) else {
-            let identity = self.runtime.identity(namespace, account, Purpose::Decryption).await;
+            let owner = weir_reconcile::reference::<KustomizationSpec>(&ring.owner, &ring.uid);
+            let identity = self.runtime.identity(owner, account, Purpose::Decryption).await;
             return identity.map(Credentials::Identity);
         };
         let given = Secret::new(text);

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
+use weir_api::ObjectId;
 use weir_api::kustomization::Decryption;
 use weir_fetch::Fetcher;
 use weir_reconcile::{ConfigKind, Entries, Halt, Purpose, Recent, Runtime};
@@ -23,7 +24,10 @@ const DATA_KEYS_KEPT: Duration = Duration::from_secs(3600);
 /// The keys of one Kustomization.
 #[derive(serde::Serialize)]
 pub(super) struct Keyring {
-    namespace: String,
+    #[serde(skip)]
+    owner: ObjectId,
+    /// Empty for a Kustomization that does not exist yet.
+    uid: String,
     account: Option<String>,
     /// The Secret's keys and credentials.
     entries: Entries,
@@ -76,10 +80,15 @@ impl Keys {
     }
 
     /// Of the controller's own Secret, only the age keys count.
-    pub fn ring(&self, namespace: &str, decryption: &Decryption, mut entries: Entries) -> Keyring {
+    pub fn ring(
+        &self,
+        (owner, uid): (&ObjectId, &str),
+        decryption: &Decryption,
+        mut entries: Entries,
+    ) -> Keyring {
         entries.retain(|name, _| decryption.secret_ref.is_some() || name.ends_with(".agekey"));
         let account = decryption.service_account_name.clone();
-        Keyring { namespace: namespace.to_owned(), account, entries }
+        Keyring { owner: owner.clone(), uid: uid.to_owned(), account, entries }
     }
 
     /// Reads and follows the keys of the pass's Kustomization.
@@ -88,15 +97,16 @@ impl Keys {
         let Some(decryption) = &object.spec.decryption else { return Ok(None) };
         let (own, account) = (&object.metadata.namespace, &decryption.service_account_name);
         self.runtime.settings.identities.account(account.as_deref(), Purpose::Decryption)?;
+        let owner = (&object.id(), &*object.metadata.uid);
         let Some((namespace, name)) = self.secret(own, decryption) else {
-            return Ok(Some(self.ring(own, decryption, Entries::new())));
+            return Ok(Some(self.ring(owner, decryption, Entries::new())));
         };
         let field = match decryption.secret_ref {
             Some(_) => "spec.decryption.secretRef",
             None => "--sops-age-secret",
         };
         match pass.read_in(ConfigKind::Secret, namespace, name).await {
-            Ok(Some(entries)) => Ok(Some(self.ring(own, decryption, Entries::clone(&entries)))),
+            Ok(Some(entries)) => Ok(Some(self.ring(owner, decryption, Entries::clone(&entries)))),
             Ok(None) => Err(Halt::blocked(
                 FAILED,
                 format!(

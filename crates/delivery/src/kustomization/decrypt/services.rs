@@ -63,13 +63,17 @@ impl Keys {
         Ok(cloud.through(client.map_err(|error| Halt::retry(FAILED, error))?))
     }
 
-    /// An encrypted file names its own Vault, so the controller's settings must name it too.
+    /// An encrypted file names its own Vault, so the controller's settings must name it too,
+    /// unless the tenant's own account says how to log in.
     async fn vault_token(
         &self,
         cloud: &Cloud,
         identity: &Identity,
         address: &str,
     ) -> Result<Secret, Halt> {
+        if let Some(path) = identity.vault_login_path()? {
+            return Ok(cloud.vault_login(identity, address, path).await?.secret);
+        }
         let is_it = |listed: &str| listed.trim_end_matches('/') == address.trim_end_matches('/');
         if let Some(name) = &self.vault_config_map {
             let (client, namespace) = (&self.runtime.client, &self.runtime.settings.namespace);

@@ -61,9 +61,10 @@ pub async fn run(args: &Args, place: &Place, flux: &Flux, findings: &mut Finding
         let mut flags = run::Args::try_parse_from(own.into_iter().chain(flags))
             .with_context(|| format!("the flags of {component}"))?;
         (flags.storage_path, flags.storage_adv_addr) = (None, None);
+        let spiffe = run::Spiffe::start(&flags.spiffe)?;
         let config =
             Config { args: flags, cloud: Cloud::new(run::variables()), folder: None, skip: None };
-        let mut controllers = Controllers::new(client.clone(), config)?;
+        let mut controllers = Controllers::new(client.clone(), spiffe, config)?;
         controllers.detour = Some(detour(client.clone(), args.artifacts_url.clone()));
         let artifacts = controllers.deliver(&[role]).await?;
         let passes = tokio::time::timeout(place.timeout, controllers.runtime.rehearsed()).await;

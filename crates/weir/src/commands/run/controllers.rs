@@ -38,14 +38,18 @@ pub struct Controllers {
 impl Controllers {
     /// Nothing is watched or written until roles are started.
     pub async fn connect(config: Config) -> anyhow::Result<Self> {
-        Self::new(Client::connect(config.args.kubeconfig.as_deref(), None).await?, config)
+        let spiffe = Spiffe::start(&config.args.spiffe)?;
+        let verifier = spiffe.api_servers.clone().map(|trust| Arc::new(trust) as _);
+        let kubeconfig = config.args.kubeconfig.as_deref();
+        Self::new(Client::connect_with(kubeconfig, None, verifier).await?, spiffe, config)
     }
 
     pub fn new(
         client: Client,
+        spiffe: Spiffe,
         Config { args, cloud, folder, skip }: Config,
     ) -> anyhow::Result<Self> {
-        let (spiffe, fetcher) = (Spiffe::start(&args.spiffe)?, Arc::new(Fetcher::new()));
+        let fetcher = Arc::new(Fetcher::new());
         let settings = weir_reconcile::Settings {
             namespace: args.runtime_namespace.clone(),
             only_namespace: (!args.watch_all_namespaces).then(|| args.runtime_namespace.clone()),

@@ -26,6 +26,7 @@ pub use self::args::Args;
 pub use self::controllers::{Config, Controllers};
 use self::defaults::DefaultRoles;
 pub use self::roles::Role;
+pub use self::spiffe::Spiffe;
 
 /// One run of the controllers.
 struct Term<'a> {

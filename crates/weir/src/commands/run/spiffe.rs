@@ -24,7 +24,8 @@ pub struct Args {
     /// Post events only over mutual TLS, to this id
     #[arg(long, value_name = "ID")]
     authorized_event_server_spiffe_id: Vec<Peer>,
-    #[arg(long, hide = true)]
+    /// Know the API server by this id, in place of its kubeconfig's authority
+    #[arg(long, value_name = "ID")]
     authorized_kube_apiserver_spiffe_id: Vec<Peer>,
     #[arg(long, hide = true)]
     authorized_notifier_spiffe_id: Vec<Peer>,
@@ -43,6 +44,7 @@ pub struct Spiffe {
     pub artifact_clients: Option<Trust>,
     artifact_servers: Option<Trust>,
     event_servers: Option<Trust>,
+    pub api_servers: Option<Trust>,
     pub broker: Option<Broker>,
     /// The identity, if anything depends on it.
     needed: Option<Workload>,
@@ -86,11 +88,6 @@ impl Spiffe {
         for (peers, name, lack) in [
             (&args.authorized_notifier_spiffe_id, "notifier", "has no port that takes events"),
             (&args.authorized_receiver_spiffe_id, "receiver", "has no port that takes webhooks"),
-            (
-                &args.authorized_kube_apiserver_spiffe_id,
-                "kube-apiserver",
-                "checks the API server only against its kubeconfig",
-            ),
         ] {
             if !peers.is_empty() {
                 bail!("--authorized-{name}-spiffe-id cannot be honoured: Weir {lack}");
@@ -119,6 +116,10 @@ impl Spiffe {
             event_servers: trust(
                 "--authorized-event-server-spiffe-id",
                 &args.authorized_event_server_spiffe_id,
+            )?,
+            api_servers: trust(
+                "--authorized-kube-apiserver-spiffe-id",
+                &args.authorized_kube_apiserver_spiffe_id,
             )?,
             needed,
         })

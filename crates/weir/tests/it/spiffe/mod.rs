@@ -1,6 +1,7 @@
 //! SPIFFE: mutual TLS for artifacts and events, and the identities of objects.
 
 mod runtime;
+mod uses;
 
 use base64::prelude::*;
 use serde_json::{Value, json};
@@ -149,7 +150,6 @@ async fn events_are_posted_in_fluxs_form_to_an_authorized_id() {
         (&"info".into(), &"kustomize-controller".into())
     );
     assert!(event["timestamp"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok());
-    world.request("Kustomization/app").await;
     let done = posted(&receiver, "Kustomization", "ReconciliationSucceeded").await;
     assert_eq!(done["metadata"]["kustomize.toolkit.fluxcd.io/commit_status"], "update");
     world.apply(&kustomization("missing", json!({}))).await;
@@ -176,11 +176,11 @@ async fn a_receiver_that_never_answers_holds_up_neither_a_pass_nor_a_stop() {
 
 /// The claims of the bearer tokens that a server has been sent.
 fn claims(server: &Scripted) -> Vec<Value> {
-    let read = |asked: weir_sandbox::Asked| {
-        let claims = asked.header("authorization").split('.').nth(1)?;
-        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?).ok()
-    };
-    server.asked("/").into_iter().filter_map(read).collect()
+    server.asked("/").iter().filter_map(|asked| claims_in(asked.header("authorization"))).collect()
+}
+
+fn claims_in(token: &str) -> Option<Value> {
+    serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()
 }
 
 async fn sent(server: &Scripted, subject: &str) -> Value {
