@@ -36,7 +36,9 @@ fn treatment(flag: &str) -> Option<Treatment> {
         "watch-label-selector" | "events-addr" | "spiffe-broker-endpoint" | DEFAULT_ACCOUNT => {
             Setting(ALL, "")
         }
-        "spiffe-broker-id" | "authorized-event-server-spiffe-id" | "authorized-kube-apiserver-spiffe-id" => List(ALL),
+        "spiffe-broker-id"
+        | "authorized-event-server-spiffe-id"
+        | "authorized-kube-apiserver-spiffe-id" => List(ALL),
         "storage-path"
         | "storage-adv-addr"
         | "artifact-retention-ttl"

@@ -22,7 +22,8 @@ const POD_FIELDS: [&str; 11] = [
     "serviceAccountName",
 ];
 /// Labels and annotations that say who installed an object, and nothing of what it does.
-const BOOKKEEPING: [&str; 7] = [
+const BOOKKEEPING: [&str; 8] = [
+    "weir.dev/",
     "app.kubernetes.io/",
     "kubectl.kubernetes.io/",
     "kustomize.toolkit.fluxcd.io/",
@@ -72,6 +73,53 @@ pub fn spec_of(deployments: &[Value], accounts: &[Value]) -> FluxInstanceSpec {
 /// Those of a Deployment's controller.
 pub fn arguments(deployment: &Value) -> Vec<String> {
     args(deployment)
+}
+
+pub fn takes_a_lease(deployment: &Value) -> bool {
+    flags::meaning(&args(deployment))
+        .get("enable-leader-election")
+        .is_some_and(|it| *it == ["true"])
+}
+
+/// The variables whose values look like credentials, which a patch would show to all who read it.
+pub fn secret_variables(deployment: &Value) -> Vec<&str> {
+    let pod = &deployment["spec"]["template"]["spec"];
+    let containers = items(&pod["containers"]).iter().chain(items(&pod["initContainers"]));
+    let variables = containers.flat_map(|container| items(&container["env"]));
+    let given = variables.filter_map(|it| it["name"].as_str().zip(it["value"].as_str()));
+    let is_secret = |(name, value): &(&str, &str)| {
+        let ends = ["SECRET", "TOKEN", "PASSWORD", "KEY", "CONNECTION_STRING"];
+        let has_login = value.split_once('@').is_some_and(|(login, _)| {
+            login.rsplit('/').next().is_some_and(|login| login.contains(':'))
+        });
+        has_login
+            || (!value.is_empty() && ends.iter().any(|end| name.to_uppercase().ends_with(end)))
+    };
+    given.filter(is_secret).map(|(name, _)| name).collect()
+}
+
+/// The field in which users narrow who may do what, for the kinds that have one.
+pub fn access_field(object: &Value) -> Option<&'static str> {
+    match object["kind"].as_str()? {
+        "NetworkPolicy" => Some("spec"),
+        "ClusterRoleBinding" => Some("subjects"),
+        _ => None,
+    }
+}
+
+/// What keeps an object with an [`access_field`] as it is, if Weir's own would differ.
+pub fn access_patch(own: &Value, live: Option<&Value>) -> Option<Patch> {
+    let (kind, field) = (own["kind"].as_str()?, access_field(own)?);
+    let content = match live {
+        Some(live) if live[field] != own[field] => {
+            json!([{"op": "add", "path": format!("/{field}"), "value": live[field]}])
+        }
+        None if kind == "NetworkPolicy" => {
+            json!({"$patch": "delete", "apiVersion": own["apiVersion"], "kind": kind, "metadata": {"name": "any"}})
+        }
+        _ => return None,
+    };
+    Some(patch(kind, name(own), content))
 }
 
 /// The Deployment, with the label and the value that choose its objects, if it is a shard.

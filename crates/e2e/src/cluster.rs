@@ -31,10 +31,8 @@ impl Cluster {
 
     /// Gives the image's name.
     pub fn push_weir(&self, tag: &str) -> Result<String> {
-        node::push(
-            &self.registry,
-            &Image { name: "weir", program: &std::fs::read(&self.weir)?, tag, libraries: &[] },
-        )
+        let (program, libraries) = (&std::fs::read(&self.weir)?, &node::libraries(&self.weir)?);
+        node::push(&self.registry, &Image { name: "weir", program, tag, libraries })
     }
 
     /// Makes a server on loopback reachable from Pods, and gives its URL for them.

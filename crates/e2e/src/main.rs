@@ -17,7 +17,7 @@ use self::cluster::Cluster;
 #[derive(Parser)]
 #[command(name = "cargo xtask e2e")]
 struct Settings {
-    /// A weir that is linked statically [default: a new build]
+    /// The weir to put in the image [default: a new static build]
     #[arg(long, value_name = "PATH")]
     weir: PathBuf,
     /// Take a cluster over from Flux and hand it back, in place of the other stories. The directory

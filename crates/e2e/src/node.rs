@@ -151,3 +151,9 @@ pub async fn start(plane: &ControlPlane, registry: &Registry) -> Result<Vec<Proc
         .map(|(name, program, flags)| Ok(scratch.spawn(name, Command::new(program).args(flags))?))
         .collect()
 }
+
+/// The libraries that a program was linked with.
+pub fn libraries(program: &std::path::Path) -> Result<Vec<std::path::PathBuf>> {
+    let listed = String::from_utf8(Command::new("ldd").arg(program).output()?.stdout)?;
+    Ok(listed.split_whitespace().filter(|word| word.starts_with('/')).map(Into::into).collect())
+}

@@ -2,8 +2,7 @@
 //! brought back.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -67,12 +66,6 @@ fn write_apps(repository: &Repository, greeting: &str) -> Result<()> {
     Ok(repository.write("clusters/one/apps.yaml", owners)?)
 }
 
-/// The libraries that a program was linked with.
-fn libraries(program: &Path) -> Result<Vec<PathBuf>> {
-    let listed = String::from_utf8(Command::new("ldd").arg(program).output()?.stdout)?;
-    Ok(listed.split_whitespace().filter(|word| word.starts_with('/')).map(PathBuf::from).collect())
-}
-
 fn write_flux(cluster: &Cluster, repository: &Repository, url: &str, flux: &Path) -> Result<()> {
     let mut images = Vec::new();
     for name in CONTROLLERS {
@@ -81,7 +74,7 @@ fn write_flux(cluster: &Cluster, repository: &Repository, url: &str, flux: &Path
             std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
         node::push(
             &cluster.registry,
-            &Image { name, program: &program, tag: "1", libraries: &libraries(&path)? },
+            &Image { name, program: &program, tag: "1", libraries: &node::libraries(&path)? },
         )?;
         images.push(
             json!({"name": format!("ghcr.io/fluxcd/{name}"), "newName": new_name, "newTag": "1"}),

@@ -31,6 +31,8 @@ use weir_plan::managers::{FieldManager, Predecessor};
 use weir_plan::{Inventory, Mark, Owner};
 use weir_reconcile::{Halt, Reconciler, Runtime, Store, Success};
 
+pub use crate::refusals::UNSETTLED;
+
 /// The lease that Flux Operator holds. It is the same for every shard, and the role must start as
 /// soon as it has it: it is this role that stops the holders of the other leases.
 pub const LEASE: &str = "flux-operator";

@@ -163,7 +163,7 @@ fn finish(
     if object.spec.wants_weir() {
         versions.insert(WEIR.into(), built.version.clone());
     } else {
-        objects.extend(running.weir().map(weir::only_operating));
+        objects.extend(running.weir().map(|live| weir::operating_flux(live, &objects)));
     }
     for wanted in &mut objects {
         let id = ObjectId::of(wanted);

@@ -17,7 +17,7 @@ use crate::running::{FLUX, WEIR};
 use crate::{FAILED, Pass};
 
 /// The conditions of an owner that keeps objects which Flux would delete at once.
-const UNSETTLED: [&str; 3] = ["PruneHeld", "PruneDeferred", "HandingOver"];
+pub const UNSETTLED: [&str; 3] = ["PruneHeld", "PruneDeferred", "HandingOver"];
 
 /// A minor version may have changed stored objects in ways that an earlier one cannot read.
 pub(crate) fn downgrade(plan: &Plan, flux: Option<&str>, weir: Option<&str>) -> Result<(), Halt> {

@@ -1,6 +1,7 @@
 //! `cargo xtask upgrades DIR`: pushes the distribution artifact that is unpacked in `DIR` to a local
 //! registry, and has `weir run` install each of its versions in turn and then Weir. Objects made
-//! under the first must come through with their uids. No Pod really runs.
+//! under the first must come through with their uids. Last, a copy of the newest version stands in
+//! for one with SPIFFE. No Pod really runs.
 
 use std::path::Path;
 use std::process::Command;
@@ -15,6 +16,7 @@ use weir_expr::range::Version;
 use weir_sandbox::{ControlPlane, Options, Registry, User};
 
 const NAMESPACE: &str = "flux-system";
+const WITH_SPIFFE: &str = "v2.10.0";
 const PATIENCE: Duration = Duration::from_secs(180);
 /// In API versions that Flux 2.2 to 2.6 serve.
 const OBJECTS: &str = include_str!("objects.yaml");
@@ -30,10 +32,16 @@ async fn main() -> Result<()> {
         .filter_map(|(path, _)| path.strip_prefix("flux/")?.strip_suffix("/rbac.yaml"))
         .collect();
     versions.sort_by_key(|version| Version::from_tag(version));
-    ensure!(!versions.is_empty(), "{directory} has no flux/VERSION/rbac.yaml");
+    let newest = versions.last().with_context(|| format!("{directory} has no flux/VERSION"))?;
+    let copies = files.iter().filter(|(path, _)| path.contains(newest));
+    let copies = copies.map(|(path, text)| (path.replace(newest, WITH_SPIFFE), text.clone()));
 
     let registry = Registry::start()?;
-    registry.push("manifests", "latest", &files)?;
+    registry.push(
+        "manifests",
+        "latest",
+        &files.iter().cloned().chain(copies).collect::<Vec<_>>(),
+    )?;
     registry.push("weir", "v1.0.0", &[("nothing", "")])?;
     let mut crds = weir_api::crds();
     crds.retain(|crd| crd["spec"]["group"] == weir_api::instance::GROUP);
@@ -56,7 +64,7 @@ async fn main() -> Result<()> {
 
     let flux = |version: &&str| json!({"version": version, "registry": "ghcr.io/fluxcd"});
     let weir = json!({"version": "1.x", "registry": registry.host(), "variant": "weir"});
-    let steps = versions.iter().map(flux).chain([weir]).chain(versions.last().map(flux));
+    let steps = versions.iter().map(flux).chain([weir, flux(newest), flux(&WITH_SPIFFE)]);
     let mut made = Vec::new();
     for (index, mut distribution) in steps.enumerate() {
         distribution["artifact"] = registry.url("manifests").into();
@@ -79,6 +87,29 @@ async fn main() -> Result<()> {
             check(&client, &made).await?;
         }
     }
+    check_spiffe(&client).await
+}
+
+fn spiffe() -> Value {
+    json!({
+        "workloadAPI": {"endpoint": "unix:///spiffe-workload-api/a.sock", "csiDriver": "csi.spiffe.io"},
+        "mtls": {"enabled": true, "componentIDTemplate": "spiffe://example.org/{component}"},
+    })
+}
+
+async fn check_spiffe(client: &Client) -> Result<()> {
+    let deployments = client.resolve("apps/v1", "Deployment").await?;
+    let deployments: Vec<Value> = client.list(&deployments, &Query::default()).await?;
+    let of_flux = || deployments.iter().filter(|it| it["metadata"]["name"] != "weir");
+    ensure!(of_flux().count() > 0, "no controller is installed");
+    for deployment in of_flux() {
+        let pod = deployment["spec"]["template"].to_string();
+        for part in ["SPIFFE_ENDPOINT_SOCKET", "csi.spiffe.io", "-spiffe-id=spiffe://example.org/"]
+        {
+            ensure!(pod.contains(part), "{} lacks {part}", ObjectId::of(deployment));
+        }
+    }
+    println!("  {} controllers have an identity and their peers", of_flux().count());
     Ok(())
 }
 
@@ -103,13 +134,17 @@ async fn apply(client: &Client, object: &Value) -> Result<Value> {
 
 async fn install(client: &Client, distribution: Value) -> Result<FluxInstance> {
     let components = Component::ALL.into_iter().filter(|it| *it != Component::SourceWatcher);
-    let spec = json!({
+    let has_spiffe = distribution["version"] == WITH_SPIFFE;
+    let mut spec = json!({
         "distribution": distribution,
         "components": components.collect::<Vec<_>>(),
         "cluster": {"multitenant": true, "size": "medium"},
         "sharding": {"shards": ["one"]},
         "storage": {"class": "standard", "size": "1Gi"},
     });
+    if has_spiffe {
+        spec["spiffe"] = spiffe();
+    }
     let metadata = json!({"name": "flux", "namespace": NAMESPACE});
     let wanted = json!({"apiVersion": "fluxcd.controlplane.io/v1", "kind": "FluxInstance", "metadata": metadata, "spec": spec});
     let (id, deadline) = (ObjectId::of(&apply(client, &wanted).await?), Instant::now() + PATIENCE);

@@ -16,7 +16,7 @@ use crate::draft::{self, Draft, Maker};
 use crate::edit::{is, name, set, text};
 use crate::{Built, Error, Installation, Release, patches, settings};
 pub use bootstrap::{Image, operator};
-pub use pod::{is_weirs, only_operating};
+pub use pod::{DEPLOYMENT_LABEL, is_weirs, only_operating, operating_flux};
 
 /// The name of the image, of the main Deployment and of its ServiceAccount.
 pub const NAME: &str = "weir";

@@ -11,7 +11,10 @@ use crate::edit::{MAIN_CONTAINER, POD, args, at, list, main_container_mut, map, 
 use crate::{Installation, settings};
 
 /// Says which Deployment a Pod belongs to. `app` cannot: it is kept for monitors that know Flux.
-const DEPLOYMENT_LABEL: &str = "weir.dev/deployment";
+pub const DEPLOYMENT_LABEL: &str = "weir.dev/deployment";
+/// The flags that still have an effect with no role but `instance`.
+const OF_AN_OPERATOR: [&str; 4] =
+    ["--log-", "--events-addr", "--authorized-event-server-", "--authorized-kube-apiserver-"];
 const NOBODY: u32 = 65534;
 pub(super) const STAND_IN_IMAGE: &str = "stand-in";
 
@@ -159,7 +162,19 @@ pub fn only_operating(live: &Value) -> Value {
     remove(&mut deployment, POD, "priorityClassName");
     let start =
         ["run".to_owned(), format!("--roles={INSTANCE_ROLE}"), "--enable-leader-election".into()];
-    let logging = args(live).into_iter().filter(|arg| arg.starts_with("--log-"));
-    *at(main_container_mut(&mut deployment), "args") = start.into_iter().chain(logging).collect();
+    let kept =
+        args(live).into_iter().filter(|arg| OF_AN_OPERATOR.iter().any(|it| arg.starts_with(it)));
+    *at(main_container_mut(&mut deployment), "args") = start.into_iter().chain(kept).collect();
+    deployment
+}
+
+/// As [`only_operating`], posting its events where these controllers of Flux do, unless it has been
+/// told where. With mutual TLS it must be told, since it then needs an identity too.
+pub fn operating_flux(live: &Value, flux: &[Value]) -> Value {
+    let mut deployment = only_operating(live);
+    let is_told = args(live).iter().any(|arg| arg.starts_with("--events-addr=http"));
+    let theirs = flux.iter().flat_map(args).find(|arg| arg.starts_with("--events-addr=http://"));
+    list(at(main_container_mut(&mut deployment), "args"))
+        .extend(theirs.filter(|_| !is_told).map(Value::from));
     deployment
 }

@@ -9,11 +9,12 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::Value;
 use tokio::time::Instant;
+use weir_api::git::GitRepositorySpec;
 use weir_api::instance::{self, FluxInstance, FluxInstanceSpec};
 use weir_api::{Metadata, ObjectId, Spec, Truth};
 use weir_apply::{Claims, Engine, Job, Ledger, Manner, Recorder, Survey, Wanted, summarize};
 use weir_cluster::{Client, Partial, Patch, Query, Resource};
-use weir_distribution::{MANAGER, PART_OF_FLUX};
+use weir_distribution::{MANAGER, PART_OF_FLUX, weir};
 use weir_plan::health::Rules;
 use weir_plan::managers::{FieldManager, Predecessor};
 use weir_plan::{Inventory, Owner};
@@ -194,6 +195,20 @@ impl Place {
         .await
     }
 
+    /// Returns once the sync's GitRepository has been tried, with whatever result.
+    pub async fn wait_for_source(&self) -> Result<()> {
+        let kind = GitRepositorySpec::KIND;
+        let id = kind.id(&self.namespace, &self.namespace);
+        self.wait_for("Weir to start", async || {
+            let source = self.client.find(&id, kind.version).await?;
+            if source.is_some_and(|it| it["status"]["conditions"].is_array()) {
+                return Ok(None);
+            }
+            Ok(Some(self.pod_trouble().await?.unwrap_or(format!("{id} has not been tried"))))
+        })
+        .await
+    }
+
     async fn pods(&self, labels: Option<String>) -> Result<Vec<Value>> {
         self.list(&Resource::namespaced("", "v1", "Pod", "pods"), labels).await
     }
@@ -211,7 +226,12 @@ impl Place {
 
     /// Returns once these Deployments, which have been deleted or scaled down, have no Pod left.
     pub async fn wait_until_stopped(&self, deployments: &[Value]) -> Result<()> {
-        for selector in deployments.iter().filter_map(weir_plan::health::pod_selector) {
+        for deployment in deployments {
+            let Some(mut selector) = weir_plan::health::pod_selector(deployment) else { continue };
+            // Weir's Pod bears the `app` label of one of Flux's.
+            if !weir::is_weirs(deployment) {
+                selector += &format!(",!{}", weir::DEPLOYMENT_LABEL);
+            }
             self.wait_for("the controllers to stop", async || {
                 let left = self.pods(Some(selector.clone())).await?;
                 Ok(left.first().map(|pod| format!("Pod {} is still there", Metadata::of(pod).name)))

@@ -4,10 +4,12 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use weir_api::instance::{FluxInstance, FluxInstanceSpec};
 use weir_api::{Duration, Metadata, ObjectId, Spec, keys};
-use weir_distribution::weir;
+use weir_cluster::Query;
+use weir_distribution::{PART_OF_FLUX, weir};
 use weir_plan::Inventory;
 
-use super::place::{Place, Target, progress};
+use super::adopt::component_of;
+use super::place::{Place, Target, deployments, progress};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,12 +26,16 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     let place = args.target.place(args.timeout).await?;
     let (instance, controllers) = (place.instance().await?, place.controllers().await?);
-    let (ours, others): (Vec<_>, Vec<_>) =
-        controllers.into_iter().partition(|it| is_installed_by_weir(it, instance.as_ref()));
-    if instance.as_ref().is_some_and(|it| !it.spec.wants_weir())
-        || (ours.is_empty() && instance.is_none() && !others.is_empty())
-    {
+    let ours: Vec<Value> =
+        controllers.into_iter().filter(|it| is_installed_by_weir(it, instance.as_ref())).collect();
+    if instance.as_ref().is_some_and(|it| !it.spec.wants_weir()) {
         bail!("{} runs Flux, which this command does not remove", place.namespace);
+    }
+    let other = other_deliverer(&place, &ours).await?;
+    if let Some(other) = &other
+        && (args.crds || ours.is_empty() || other.namespace == place.namespace)
+    {
+        bail!("{other} is running, and is no part of a Weir in {}; is -n right?", place.namespace);
     }
     let listed = stop(&place, instance.as_ref(), &ours).await?;
 
@@ -40,12 +46,15 @@ pub async fn run(args: Args) -> Result<()> {
             [&spec["group"], &spec["names"]["kind"], &spec["versions"][0]["name"]]
                 .map(|it| it.as_str().unwrap_or_default());
         for object in place.all(group, version, kind).await? {
-            release(&place, &object, version).await?;
+            // Another installation's objects look the same, and it will see to their finalizers.
+            if other.is_none() || Metadata::of(&object).namespace == place.namespace {
+                release(&place, &object, version).await?;
+            }
         }
     }
     let mut doomed = listed;
     weir::own_objects(&place.namespace).iter().for_each(|id| doomed.insert(id, "v1"));
-    doomed.retain(|id| !id.is_crd() && !id.is_namespace() && !id.group.ends_with(".fluxcd.io"));
+    doomed.retain(is_removable);
     own_crds.iter().filter(|_| args.crds).for_each(|crd| doomed.insert(&ObjectId::of(crd), "v1"));
     place.delete(&place.instance_id(), FluxInstanceSpec::KIND.version).await?;
     for (id, version) in doomed.in_apply_order().into_iter().rev() {
@@ -57,6 +66,23 @@ pub async fn run(args: Args) -> Result<()> {
         "Weir is gone. Workloads are as they were, and so are Kustomizations, HelmReleases and sources."
     });
     Ok(())
+}
+
+/// Whether a part of an installation can go without taking workloads along.
+pub fn is_removable(id: &ObjectId) -> bool {
+    !id.is_crd() && !id.is_namespace() && !id.group.ends_with(".fluxcd.io")
+}
+
+/// A running Deployment, anywhere, that serves the same kinds.
+async fn other_deliverer(place: &Place, ours: &[Value]) -> Result<Option<ObjectId>> {
+    let query = Query { labels: Some(PART_OF_FLUX.into()), ..Query::default() };
+    let all = place.client.list_objects(&deployments(), &query).await?;
+    let delivers = |it: &&Value| {
+        let has_role = component_of(it).and_then(weir::role_of).is_some();
+        it["spec"]["replicas"] != 0 && (has_role || weir::is_weirs(it))
+    };
+    let is_ours = |id: &ObjectId| ours.iter().any(|it| ObjectId::of(it) == *id);
+    Ok(all.iter().filter(delivers).map(ObjectId::of).find(|id| !is_ours(id)))
 }
 
 /// Weir's own Deployments, and those of Flux's that its FluxInstance runs beside them.
@@ -83,7 +109,7 @@ pub async fn stop(
     place.patch(&place.instance_id(), FluxInstanceSpec::KIND.version, pause).await?;
     let names: Vec<String> = deployments.iter().map(|it| Metadata::of(it).name).collect();
     for name in &names {
-        place.delete(&super::place::deployments().id(&place.namespace, name), "v1").await?;
+        place.delete(&self::deployments().id(&place.namespace, name), "v1").await?;
     }
     place.wait_until_stopped(deployments).await?;
     // A pass that had begun before the pause may have made one again.

@@ -7,11 +7,20 @@ use weir_sandbox::{ControlPlane, GitOptions, Options, User};
 use crate::installing::{exits, weir};
 use crate::world::*;
 
+const ADMIN: &str = "
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: cluster-reconciler-NS}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects: [{kind: ServiceAccount, name: flux, namespace: NS}]";
+
 fn controller(name: &str, flags: &[&str]) -> String {
-    let mut object = weir_yaml::parse_documents(&deployment(name, 0)).unwrap().remove(0);
+    let mut object = weir_yaml::parse_documents(&deployment(name, 1)).unwrap().remove(0);
     object["metadata"]["labels"] = json!({"app.kubernetes.io/part-of": "flux"});
+    let args = [flags, &["--enable-leader-election"]].concat();
+    object["spec"]["template"]["spec"]["serviceAccountName"] = "flux".into();
     object["spec"]["template"]["spec"]["containers"] =
-        json!([{"name": "manager", "image": "flux:1", "args": flags}]);
+        json!([{"name": "manager", "image": "flux:1", "args": args}]);
     format!("---\n{object}\n")
 }
 
@@ -27,6 +36,7 @@ async fn the_check_names_what_would_change_and_what_weir_lacks_and_writes_nothin
         ControlPlane::start(Options { crds: weir_api::crds(), audit: true, ..Options::default() })
             .unwrap();
     let mut world = World::on(&plane, &[], GitOptions::default()).await;
+    world.apply(ADMIN).await;
     let all = ["source", "kustomize", "helm", "notification"]
         .map(|name| controller(&format!("{name}-controller"), &[]));
     world.apply(&all.concat()).await;
@@ -66,7 +76,7 @@ async fn the_check_names_what_would_change_and_what_weir_lacks_and_writes_nothin
     assert_says(&report, &expected.map(|part| world.fill(part)).each_ref().map(String::as_str));
     assert!(!report.contains("/same"), "{report}");
 
-    world.apply(&controller("helm-controller", &["--feature-gates=AllowDNSLookups=true"])).await;
+    world.apply(&controller("helm-controller", &["--feature-gates=Telepathy=true"])).await;
     world
         .apply(
             &widget_crd("Namespaced")
@@ -84,7 +94,27 @@ async fn the_check_names_what_would_change_and_what_weir_lacks_and_writes_nothin
     })
     .await;
     world.apply(set).await;
-    assert_says(&check(1), &["AllowDNSLookups", "Weir does not have ResourceSet"]);
+    assert_says(&check(1), &["Telepathy", "Weir does not have ResourceSet"]);
+    let key = "\"env\":[{\"name\":\"AWS_SECRET_ACCESS_KEY\",\"value\":\"hunter2\"}],\"image\"";
+    let risky = controller("kustomize-controller", &[])
+        .replace("--enable-leader-election", "--log-level=info")
+        .replace("\"image\"", key)
+        .replace("\"serviceAccountName\":\"flux\"", "\"serviceAccountName\":\"narrow\"");
+    world.apply(&risky).await;
+    world.apply(&controller("helm-controller-one", &["--watch-label-selector=shard=one"])).await;
+    let report = check(1);
+    let risks = [
+        "AWS_SECRET_ACCESS_KEY",
+        "takes no lease",
+        "is not cluster-admin",
+        "source-controller-one",
+    ];
+    assert_says(&report, &risks);
+    assert!(!report.contains("hunter2"), "{report}");
+    for elsewhere in [&["-n", &world.ns][..], &["-n", "default", "--crds"]] {
+        let refused = weir(&plane.kubeconfig(User::Flux), &[&["uninstall"], elsewhere].concat());
+        assert_says(&exits(1, refused), &["-controller"]);
+    }
     let refused =
         weir(&plane.kubeconfig(User::Flux), &["install", "--image=a/weir:1", "-n", &world.ns]);
     assert_says(&exits(1, refused), &["weir adopt --check"]);

@@ -51,6 +51,10 @@ async fn an_install_syncs_with_a_deploy_key_that_it_keeps_and_an_uninstall_leave
     let key = world.get("Secret/NS").await["data"].clone();
     assert!(!exits(0, install()).contains("ssh-ed25519"));
     assert_eq!(world.get("Secret/NS").await["data"], key);
+    exits(0, weir(&kubeconfig, &["install", IMAGE, "-n", &ns]));
+    assert!(world.get("FluxInstance/flux").await["spec"]["sync"].is_object(), "the sync is lost");
+    let moved = weir(&kubeconfig, &["install", IMAGE, "-n", &ns, "--url=https://127.0.0.1:1/a"]);
+    assert_says(&exits(1, moved), &["was made for another host"]);
 
     world.weir.kill();
     exits(0, weir(&kubeconfig, &["uninstall", "-n", &ns]));

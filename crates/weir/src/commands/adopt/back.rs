@@ -12,14 +12,11 @@ use weir_distribution::weir;
 use weir_plan::Owner;
 
 use super::findings::{Findings, Sort};
-use super::switch::{ADOPTED, Before, IGNORED, operators};
+use super::switch::{ADOPTED, Before, IGNORED, PRUNE, operators};
 use crate::commands::place::{Place, progress};
 use crate::commands::run::Role;
 use crate::commands::uninstall;
 use crate::terminal;
-
-/// Conditions under which an inventory lists objects that Flux would prune.
-const HOLDS: [&str; 3] = ["PruneHeld", "PruneDeferred", "HandingOver"];
 
 /// What only Weir does, and the cluster relies on just now.
 pub async fn check(place: &Place) -> Result<Findings> {
@@ -30,11 +27,7 @@ pub async fn check(place: &Place) -> Result<Findings> {
             let conditions =
                 Conditions::deserialize(&object["status"]["conditions"]).unwrap_or_default();
             findings.checked += 1;
-            for held in HOLDS
-                .iter()
-                .filter_map(|name| conditions.get(name))
-                .filter(|_| *kind == KustomizationSpec::KIND)
-            {
+            for held in weir_instance::UNSETTLED.iter().filter_map(|name| conditions.get(name)) {
                 findings.add(Sort::Held, format!("{id}: {}", held.message));
             }
             if *kind == HelmReleaseSpec::KIND
@@ -45,12 +38,6 @@ pub async fn check(place: &Place) -> Result<Findings> {
                     Sort::Failing,
                     format!("{id} is in the middle of an action, which Flux would mark as failed"),
                 );
-            }
-            if *kind == HelmReleaseSpec::KIND
-                && conditions.get(HOLDS[0]).is_some()
-                && Metadata::of(&object).is_terminating()
-            {
-                findings.add(Sort::Held, format!("{id}: its uninstall is held"));
             }
             if conditions.get("OwnershipConflict").is_some() {
                 findings.add(Sort::Note, format!("{id} shares an object with another owner; under Flux, both write it in turn"));
@@ -123,18 +110,19 @@ async fn restart_flux(place: &Place, instance: Option<&FluxInstance>) -> Result<
         others.into_iter().filter(|it| uninstall::is_installed_by_weir(it, instance)).collect();
     let mut listed = uninstall::stop(place, instance, &ours).await?;
     weir::own_objects(&place.namespace).iter().for_each(|id| listed.insert(id, "v1"));
-    if let Some(object) = place.client.find(&place.instance_id(), "v1").await? {
-        uninstall::release(place, &object, "v1").await?;
-        place.delete(&place.instance_id(), "v1").await?;
-    }
     for (id, version) in listed.in_apply_order() {
         match place.client.find(id, version).await? {
             Some(live) if Before::of(&Metadata::of(&live)).is_some() => {
                 restore(place, &live).await?
             }
-            Some(_) if !id.is_crd() && !id.is_namespace() => place.delete(id, version).await?,
+            Some(_) if uninstall::is_removable(id) => place.delete(id, version).await?,
             _ => {}
         }
+    }
+    // Only now, since a run that goes on after a failure needs its inventory.
+    if let Some(object) = place.client.find(&place.instance_id(), "v1").await? {
+        uninstall::release(place, &object, "v1").await?;
+        place.delete(&place.instance_id(), "v1").await?;
     }
     for deployment in &set_aside {
         restore(place, deployment).await?;
@@ -154,7 +142,7 @@ async fn restore(place: &Place, object: &Value) -> Result<()> {
             Patch::Json(json!([{"op": "add", "path": "/spec/selector", "value": selector}]));
         place.client.patch::<weir_cluster::Partial>(&resource, &id, "weir", patch).await?;
     }
-    let marks = json!({ADOPTED: null, IGNORED: null, "kustomize.toolkit.fluxcd.io/prune": null, "helm.toolkit.fluxcd.io/driftDetection": null});
+    let marks = json!({ADOPTED: null, IGNORED: null, PRUNE: null, "helm.toolkit.fluxcd.io/driftDetection": null});
     let mut patch = json!({"metadata": {"annotations": marks}});
     replicas.into_iter().for_each(|replicas| patch["spec"] = json!({"replicas": replicas}));
     place.patch(&id, "v1", patch).await

@@ -75,13 +75,13 @@ impl Change {
 
 /// A transformer runs after the file's own patches, so those still find what they name.
 fn removal(object: &Value) -> String {
-    let ObjectId { kind, name, .. } = ObjectId::of(object);
+    let ObjectId { kind, name, namespace, .. } = ObjectId::of(object);
     let patch = json!({"$patch": "delete", "apiVersion": object["apiVersion"], "kind": kind, "metadata": {"name": name}});
     let transformer = json!({
         "apiVersion": "builtin",
         "kind": "PatchTransformer",
         "metadata": {"name": format!("{kind}-{name}").to_lowercase()},
-        "target": {"kind": kind, "name": name.replace('.', r"\.")},
+        "target": {"kind": kind, "namespace": namespace, "name": name.replace('.', r"\.")},
         "patch": patch.to_string(),
     });
     format!("---\n{}", weir_yaml::to_yaml(&transformer))
@@ -127,6 +127,14 @@ fn add_item(text: &str, key: &str, item: &str) -> Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_removal_names_its_namespace_so_that_it_spares_a_namesake() {
+        let metadata = json!({"name": "allow-egress", "namespace": "flux-system"});
+        let policy = json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": metadata});
+        let written = weir_yaml::parse_documents(&removal(&policy)).unwrap();
+        assert_eq!(written[0]["target"]["namespace"], "flux-system");
+    }
 
     #[test]
     fn an_item_is_added_once_in_the_files_own_layout() {

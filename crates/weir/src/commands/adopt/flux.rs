@@ -9,6 +9,7 @@ use weir_distribution::weir::{self, Image};
 use weir_distribution::{Installation, flags, live};
 
 use super::findings::{Findings, Sort};
+use super::switch::Before;
 use crate::commands::place::Place;
 use crate::commands::run::Role;
 
@@ -23,7 +24,7 @@ pub struct Flux {
     /// There is one if Flux Operator made the installation.
     pub instance: Option<FluxInstance>,
     /// With the same settings. Its distribution is yet to be changed.
-    installation: Installation,
+    pub installation: Installation,
 }
 
 /// The component that a Deployment runs, or runs a shard of.
@@ -34,10 +35,24 @@ pub fn component_of(deployment: &Value) -> Option<Component> {
     })
 }
 
+/// Keeps network policies and role bindings as they are.
+async fn with_access(place: &Place, mut installation: Installation) -> Result<Installation> {
+    // Why they cannot be made is for the check to say.
+    let objects = weir::objects(&installation, weir::NAME).unwrap_or_default();
+    let weirs_own = weir::own_objects(&place.namespace);
+    for own in objects.iter().filter(|it| live::access_field(it).is_some()) {
+        let id = ObjectId::of(own);
+        let patch = live::access_patch(own, place.client.find(&id, "v1").await?.as_ref());
+        let patches = &mut installation.spec.kustomize.get_or_insert_default().patches;
+        patches.extend(patch.filter(|_| !weirs_own.contains(&id)));
+    }
+    Ok(installation)
+}
+
 impl Flux {
     pub async fn read(place: &Place) -> Result<Self> {
         let has_role = |it: &Value| component_of(it).and_then(weir::role_of).is_some();
-        let (replaced, mut staying): (Vec<_>, Vec<_>) =
+        let (mut replaced, mut staying): (Vec<_>, Vec<_>) =
             place.controllers().await?.into_iter().partition(has_role);
         staying.retain(|it| component_of(it).is_some());
         ensure!(
@@ -45,7 +60,16 @@ impl Flux {
             "Flux's controllers are not in {}; is -n right?",
             place.namespace
         );
-        let instance = place.instance().await?.filter(|it| !it.spec.wants_weir());
+        // A switch that was cut off has changed these two already.
+        for deployment in &mut replaced {
+            if let Some(replicas) = Before::of(&Metadata::of(deployment)).and_then(|it| it.replicas)
+            {
+                deployment["spec"]["replicas"] = replicas.into();
+            }
+        }
+        let was_flux =
+            |it: &FluxInstance| !it.spec.wants_weir() || Before::of(&it.metadata).is_some();
+        let instance = place.instance().await?.filter(was_flux);
         let installation = match &instance {
             Some(instance) => Installation::of(instance),
             None => {
@@ -60,7 +84,9 @@ impl Flux {
                 if place.client.find(&policy, "v1").await?.is_none() {
                     spec.cluster.get_or_insert_default().network_policy = Some(false);
                 }
-                Installation { namespace: place.namespace.clone(), spec, ..Installation::default() }
+                let namespace = place.namespace.clone();
+                with_access(place, Installation { namespace, spec, ..Installation::default() })
+                    .await?
             }
         };
         Ok(Self { replaced, staying, instance, installation })
@@ -123,13 +149,9 @@ impl Flux {
             }
             Err(error) => findings.add(Sort::Lacking, error),
         }
-        let has_artifact =
-            self.instance.as_ref().is_none_or(|it| it.spec.distribution.artifact.is_some());
         for name in self.staying.iter().map(|it| Metadata::of(it).name) {
-            match has_artifact {
-                true => findings.add(Sort::Note, format!("{name} goes on running, since Weir does not have it")),
-                false => findings.add(Sort::Lacking, format!("{name}: set spec.distribution.artifact in the FluxInstance, so that it can run beside Weir")),
-            }
+            findings
+                .add(Sort::Note, format!("{name} goes on running, since Weir does not have it"));
         }
         Ok(findings)
     }

@@ -5,6 +5,7 @@ mod commit;
 mod findings;
 mod flux;
 mod rehearse;
+mod risks;
 mod switch;
 
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use weir_api::Duration;
 use weir_distribution::weir::Image;
 
 use self::flux::Flux;
+pub use self::flux::component_of;
 use super::place::Target;
 use crate::terminal;
 
@@ -54,6 +56,7 @@ pub async fn run(args: Args) -> Result<()> {
     }
     let flux = Flux::read(&place).await?;
     let mut findings = flux.check_settings(&place).await?;
+    risks::check(&place, &flux, &mut findings).await?;
     if findings.is_clean() {
         rehearse::run(&args, &place, &flux, &mut findings).await?;
     }

@@ -24,6 +24,8 @@ pub const ADOPTED: &str = "weir.dev/before-adoption";
 /// With this, neither Flux nor Weir applies an object from Git, or prunes it.
 pub const IGNORED: &str = "kustomize.toolkit.fluxcd.io/ssa";
 
+pub const PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
+
 /// What the way back must restore.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Before {
@@ -43,7 +45,9 @@ impl Before {
 
 pub async fn run(place: &Place, flux: &Flux, image: &Image, repository: &Path) -> Result<()> {
     let mut installation = flux.as_weir(image);
-    let instance = installation.to_instance();
+    let mut instance = installation.to_instance();
+    // Or reverting the commit would delete it, and with it the accounts that Flux needs again.
+    instance["metadata"]["annotations"][PRUNE] = "disabled".into();
     installation.spec.components.retain(|component| weir::role_of(*component).is_some());
     let objects = weir::objects(&installation, &image.to_string())?;
     let operators = operators(place).await?;
@@ -59,17 +63,21 @@ pub async fn run(place: &Place, flux: &Flux, image: &Image, repository: &Path) -
         Some(_) => None,
     };
 
-    place.apply(weir::operator(&objects, &place.namespace)).await?;
-    progress("Waiting for Weir's Pod");
-    wait_for_weir(place, "--roles=instance").await?;
+    if place.instance().await?.is_none_or(|it| !it.spec.wants_weir()) {
+        place.apply(weir::operator(&objects, &place.namespace)).await?;
+        progress("Waiting for Weir's Pod");
+        wait_for_weir(place, "--roles=instance").await?;
+    }
     for object in &taken {
         set_aside(place, object).await?;
     }
     scale_down(place, &operators).await?;
     match &flux.instance {
         Some(old) => {
-            let before =
-                Before { distribution: Some(old.spec.distribution.clone()), ..Before::default() };
+            let before = Before::of(&old.metadata).unwrap_or(Before {
+                distribution: Some(old.spec.distribution.clone()),
+                ..Before::default()
+            });
             let marks = json!({ADOPTED: weir_api::to_json(&before).to_string(), IGNORED: "Ignore"});
             let patch = json!({"metadata": {"annotations": marks}, "spec": {"distribution": instance["spec"]["distribution"]}});
             place.patch(&place.instance_id(), "v1", patch).await?;

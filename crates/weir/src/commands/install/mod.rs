@@ -3,7 +3,7 @@
 mod egress;
 mod sync;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 use weir_api::instance::{self, Component, FluxInstanceSpec};
 use weir_api::{Duration, Metadata, ObjectId};
@@ -11,6 +11,7 @@ use weir_distribution::Installation;
 use weir_distribution::weir::{self, Image};
 
 use super::place::{Place, Target, progress};
+use super::run::Role;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -21,8 +22,8 @@ pub struct Args {
     /// Print the objects, and touch no cluster
     #[arg(long)]
     export: bool,
-    /// The controllers of Flux whose work Weir does
-    #[arg(long, value_delimiter = ',', value_parser = component, default_value = "source-controller,kustomize-controller,helm-controller")]
+    /// The controllers of Flux whose work Weir does [default: source, kustomize and helm]
+    #[arg(long, value_delimiter = ',', value_parser = component)]
     components: Vec<Component>,
     /// Roles to run besides those of the components
     #[arg(long, value_delimiter = ',')]
@@ -52,14 +53,25 @@ fn component(name: &str) -> Result<Component, String> {
 pub async fn run(args: Args) -> Result<()> {
     let namespace = &args.target.namespace;
     let place = if args.export { None } else { Some(args.target.place(args.timeout).await?) };
-    let is_installed = match &place {
-        Some(place) => has_weir(place).await?,
-        None => false,
+    let (is_installed, live) = match &place {
+        Some(place) => (has_weir(place).await?, place.instance().await?.map(|it| it.spec)),
+        None => (false, None),
     };
-    let secret = args.sync.secret(namespace, place.as_ref()).await?;
+    let old_url = live.as_ref().and_then(|it| Some(it.sync.as_ref()?.url.as_str()));
+    let secret = args.sync.secret(namespace, place.as_ref(), old_url).await?;
     let (patches, trust) = args.egress.settings(namespace)?;
+    let old_patches = live.iter().flat_map(|it| &it.kustomize).flat_map(|it| &it.patches);
+    ensure!(
+        patches.is_empty() || old_patches.into_iter().all(|old| patches.contains(old)),
+        "the FluxInstance has patches that these flags would replace; edit it instead"
+    );
+    let components = match &live {
+        _ if !args.components.is_empty() => args.components.clone(),
+        Some(live) => live.components.clone(),
+        None => Role::OF_COMPONENTS.map(|(component, _)| component).to_vec(),
+    };
     let mut spec = FluxInstanceSpec {
-        components: args.components.clone(),
+        components,
         cluster: args
             .multitenant
             .then(|| instance::Cluster { multitenant: true, ..Default::default() }),
@@ -89,10 +101,21 @@ pub async fn run(args: Args) -> Result<()> {
         return terminal::print(&documents.collect::<String>());
     };
     place.apply(objects).await?;
-    write_instance(&place, installation.to_instance()).await?;
-    place.wait_for_instance().await?;
+    match live {
+        // What the flags do not speak of stays as it is.
+        Some(_) => place.patch(&place.instance_id(), "v1", installation.to_instance()).await?,
+        None => write_instance(&place, installation.to_instance()).await?,
+    }
+    match secret.to_authorize {
+        // The FluxInstance is Ready only once the sync is, which takes this key.
+        Some(key) => {
+            terminal::print(&format!("{key}\n"))?;
+            place.wait_for_source().await?;
+        }
+        None => place.wait_for_instance().await?,
+    }
     progress(&format!("Weir is running in {namespace}."));
-    secret.to_authorize.map_or(Ok(()), |key| terminal::print(&format!("{key}\n")))
+    Ok(())
 }
 
 /// Refuses a namespace in which Flux runs.

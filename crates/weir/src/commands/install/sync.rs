@@ -59,6 +59,11 @@ fn url(text: &str) -> Result<String, &'static str> {
     }
 }
 
+/// With its login and its port.
+fn host_of(url: &str) -> &str {
+    url.split('/').nth(2).unwrap_or_default()
+}
+
 /// A file as an editor saved it: without a byte-order mark or carriage returns.
 pub fn read_text(path: &Path) -> Result<String> {
     let text =
@@ -87,8 +92,13 @@ impl Args {
     }
 
     /// What the cluster's Secret holds already is kept, so that a second install changes no key.
-    pub async fn secret(&self, namespace: &str, place: Option<&Place>) -> Result<Credentials> {
-        let host = self.url.iter().find_map(|url| url.split('/').nth(2)).unwrap_or_default();
+    pub async fn secret(
+        &self,
+        namespace: &str,
+        place: Option<&Place>,
+        old_url: Option<&str>,
+    ) -> Result<Credentials> {
+        let host = self.url.as_deref().map(host_of).unwrap_or_default();
         let has_password = host.rsplit_once('@').is_some_and(|(login, _)| login.contains(':'));
         ensure!(!has_password, "take the password out of --url, and give it with --password-file");
         let Some(url) = self.url.as_ref().filter(|_| self.secret.is_none()) else {
@@ -110,6 +120,10 @@ impl Args {
                 .unwrap_or_default(),
             None => BTreeMap::new(),
         };
+        ensure!(
+            entries.is_empty() || old_url.is_none_or(|old| host_of(old) == host),
+            "the Secret {namespace} was made for another host; delete it, or name one with --secret"
+        );
         if let Some(file) = &self.password_file {
             entries.insert("username".into(), self.username.clone());
             entries.insert("password".into(), read_text(file)?.trim_end_matches('\n').into());

@@ -160,8 +160,12 @@ async fn back_to_flux(world: &World, flux: Value) {
     settled(world, "ReconciliationSucceeded").await;
     assert_eq!(deployments(world).await, [&FLUX[..], &["weir"]].concat());
     assert_eq!(
-        args(&world.get(WEIR).await),
+        args(&world.get(WEIR).await)[..3],
         ["run", "--roles=instance", "--enable-leader-election"]
+    );
+    assert_says(
+        &args(&world.get(WEIR).await)[3..].concat(),
+        &["--events-addr=http://notification"],
     );
     assert_eq!(
         world.get("Service/source-controller").await["spec"]["selector"],
