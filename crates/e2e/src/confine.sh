@@ -63,7 +63,8 @@ for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/p
 done
 
 ip link set lo up
-ip link add "$BRIDGE" type bridge
+# With no address of its own, a bridge takes a Pod's, and changes it when that Pod goes.
+ip link add "$BRIDGE" address 02:00:00:00:00:01 type bridge
 ip address add "$NODE_ADDRESS/24" dev "$BRIDGE"
 ip link set "$BRIDGE" up
 ip address add "$API_ADDRESS/32" dev lo

@@ -24,7 +24,13 @@ fn commit(repository: &Repository, value: &str) -> Result<()> {
 fn sync(cluster: &Cluster, repository: &Repository, value: &str) -> Result<()> {
     commit(repository, value)?;
     let request = format!("reconcile.fluxcd.io/requestedAt={value}");
-    cluster.kubectl(&["annotate", "--overwrite", "gitrepository/flux-system", &request])?;
+    cluster.kubectl(&[
+        "annotate",
+        "--overwrite",
+        "--field-manager=flux",
+        "gitrepository/flux-system",
+        &request,
+    ])?;
     cluster.until(&format!("the commit {value:?} is applied"), || {
         ensure!(cluster.field("configmap/greeting", ".data.value")? == value, "an older value");
         Ok(())
@@ -140,7 +146,7 @@ pub async fn by_command(cluster: &Cluster) -> Result<()> {
     };
     cluster.until("the artifact Service leads to the leader alone", || leader().map(drop))?;
     let first = leader()?;
-    cluster.kubectl(&["delete", "pod", &first])?;
+    cluster.kubectl(&["delete", "pod", "--wait=false", &first])?;
     cluster.until("another Pod leads and serves", || {
         (leader()? != first).then_some(()).ok_or(anyhow::anyhow!("the same"))
     })?;

@@ -126,7 +126,14 @@ fn settle(cluster: &Cluster, repository: &Repository, token: &str) -> Result<()>
                 .iter()
                 .any(|it| it["metadata"]["annotations"]["reconcile.fluxcd.io/requestedAt"] != token)
             {
-                cluster.kubectl(&["annotate", "--overwrite", "--all", kinds, &request])?;
+                cluster.kubectl(&[
+                    "annotate",
+                    "--overwrite",
+                    "--field-manager=flux",
+                    "--all",
+                    kinds,
+                    &request,
+                ])?;
             }
             ensure!(objects.len() == count, "{} objects", objects.len());
             for status in objects.iter().map(|object| &object["status"]) {

@@ -1,5 +1,6 @@
 //! Leader election on a Lease, by compare-and-swap, with client-go's timings.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -22,14 +23,35 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// Returns once this process holds the lease. After `lost` is called, nothing more may be written.
-    pub async fn acquire(
+    /// Takes the leases in order, so that two standbys cannot each get a part, and gives each to
+    /// `won`. After `lost` is called, nothing more may be written.
+    pub async fn acquire_all(
         client: &Client,
         namespace: &str,
-        name: &str,
-        lost: impl FnOnce() + Send + 'static,
-    ) -> Self {
-        let mut candidate = Candidate::win(client, namespace, name).await;
+        names: &[String],
+        lost: impl Fn() + Clone + Send + 'static,
+        mut won: impl FnMut(Self),
+    ) {
+        let mut queue: VecDeque<_> =
+            names.iter().map(|name| Candidate::new(client, namespace, name)).collect();
+        while let Some(mut next) = queue.pop_front() {
+            // Those of a holder that was killed then expire together, and not one after another.
+            let watch_the_rest = async {
+                loop {
+                    sleep(RENEW_EVERY).await;
+                    for later in &mut queue {
+                        let _ = later.look().await;
+                    }
+                }
+            };
+            tokio::select! {
+                () = next.win() => won(Self::hold(next, lost.clone())),
+                () = watch_the_rest => {}
+            }
+        }
+    }
+
+    fn hold(mut candidate: Candidate, lost: impl FnOnce() + Send + 'static) -> Self {
         let (release, released) = oneshot::channel();
         let renewing = tokio::spawn(async move {
             tokio::select! {
@@ -61,18 +83,21 @@ struct Candidate {
 }
 
 impl Candidate {
-    async fn win(client: &Client, namespace: &str, name: &str) -> Self {
+    fn new(client: &Client, namespace: &str, name: &str) -> Self {
         let resource = Resource::namespaced("coordination.k8s.io", "v1", "Lease", "leases");
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "weir".into());
         let (id, holder) =
             (resource.id(namespace, name), format!("{host}_{:032x}", fastrand::u128(..)));
-        let mut lease = Self { client: client.with_own_limit(1), resource, id, holder, seen: None };
-        tracing::info!(lease = %lease.id, "waiting for the lease");
+        Self { client: client.with_own_limit(1), resource, id, holder, seen: None }
+    }
+
+    async fn win(&mut self) {
+        tracing::info!(lease = %self.id, "waiting for the lease");
         loop {
-            match lease.try_hold().await {
-                Ok(true) => return lease,
+            match self.try_hold().await {
+                Ok(true) => return,
                 Ok(false) => {}
-                Err(error) => tracing::warn!(lease = %lease.id, %error, "cannot take the lease"),
+                Err(error) => tracing::warn!(lease = %self.id, %error, "cannot take the lease"),
             }
             sleep(TRY_EVERY).await;
         }
@@ -103,12 +128,19 @@ impl Candidate {
         }
     }
 
+    /// Gives the lease, and for how long its record has been the same.
+    async fn look(&mut self) -> Result<Option<(Value, Duration)>, Error> {
+        let lease = self.client.get(&self.resource, &self.id.namespace, &self.id.name).await?;
+        let Some(lease) = lease else { return Ok(None) };
+        self.seen.take_if(|(seen, _)| *seen != lease["spec"]);
+        let (_, since) = self.seen.get_or_insert_with(|| (lease["spec"].clone(), Instant::now()));
+        Ok(Some((lease, since.elapsed())))
+    }
+
     async fn try_hold(&mut self) -> Result<bool, Error> {
         let now = format!("{:.6}", jiff::Timestamp::now());
         let mut spec = json!({"holderIdentity": self.holder, "leaseDurationSeconds": DURATION.as_secs(), "renewTime": now});
-        let Some(lease) =
-            self.client.get(&self.resource, &self.id.namespace, &self.id.name).await?
-        else {
+        let Some((lease, unchanged)) = self.look().await? else {
             spec["acquireTime"] = now.into();
             let metadata = json!({"namespace": self.id.namespace, "name": self.id.name});
             let lease = json!({"apiVersion": self.resource.api_version(), "kind": "Lease", "metadata": metadata, "spec": spec});
@@ -117,11 +149,9 @@ impl Candidate {
         let record = &lease["spec"];
         let holder = record["holderIdentity"].as_str().unwrap_or_default();
         if holder != self.holder {
-            self.seen.take_if(|(seen, _)| seen != record);
-            let (_, since) = self.seen.get_or_insert_with(|| (record.clone(), Instant::now()));
             let lasts =
                 record["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs);
-            if !holder.is_empty() && since.elapsed() < lasts {
+            if !holder.is_empty() && unchanged < lasts {
                 return Ok(false);
             }
             spec["acquireTime"] = now.into();

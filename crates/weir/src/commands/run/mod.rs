@@ -111,11 +111,10 @@ impl Term<'_> {
 
     async fn lead(&self, crew: &[Role]) -> anyhow::Result<()> {
         let (client, namespace) = (&self.controllers.runtime.client, &self.args.runtime_namespace);
-        for role in crew.iter().filter(|_| self.args.enable_leader_election) {
-            let (name, lost) = (self.args.lease_of(*role), self.lease_lost.clone());
-            let lease = Lease::acquire(client, namespace, &name, move || lost.notify_one()).await;
-            self.leases.borrow_mut().push(lease);
-        }
+        let elected = crew.iter().filter(|_| self.args.enable_leader_election);
+        let names: Vec<String> = elected.map(|role| self.args.lease_of(*role)).collect();
+        let (lost, won) = (self.lease_lost.clone(), |lease| self.leases.borrow_mut().push(lease));
+        Lease::acquire_all(client, namespace, &names, move || lost.notify_one(), won).await;
         self.controllers.start(crew).await?;
         if crew.contains(&Role::Source) {
             self.label(true).await?;

@@ -35,7 +35,9 @@ async fn install_by_hand(world: &World, spec: &Value) {
 #[tokio::test]
 async fn a_cluster_goes_from_flux_to_weir_and_back_and_no_workload_is_touched() {
     let plane = plane(weir_api::crds());
-    let world = World::on(&plane, &[], Default::default()).await;
+    // It plays Flux's controllers too.
+    let world =
+        World::on(&plane, &["--roles=source,kustomize,helm,instance"], Default::default()).await;
     world.write("root/a.yaml", &config_map("workload", "x"));
     world.deploy(&[("app/b.yaml", &config_map("held", "x"))], &[("app", json!({}))]).await;
     let flux =
