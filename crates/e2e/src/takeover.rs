@@ -93,8 +93,7 @@ fn write_flux(cluster: &Cluster, repository: &Repository, url: &str, flux: &Path
         sync + &kustomization("flux-system", "./clusters/one", json!({})),
     )?;
     // The node has no DNS and no Service proxy, so the artifact Service's name leads to a stand-in for both.
-    let aliases =
-        json!([{"ip": NODE_ADDRESS, "hostnames": [ARTIFACT_HOST, format!("{ARTIFACT_HOST}.")]}]);
+    let aliases = json!([{"ip": NODE_ADDRESS, "hostnames": [ARTIFACT_HOST]}]);
     let add = |path: &str, value: Value| json!({"op": "add", "path": format!("/spec/template/spec/{path}"), "value": value});
     let patch = |name: &str, operations: Value| json!({"target": {"kind": "Deployment", "name": name}, "patch": operations.to_string()});
     let patches = [

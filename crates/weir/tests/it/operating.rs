@@ -71,7 +71,7 @@ async fn two_shards_lose_nothing_and_apply_nothing_twice_when_a_leader_is_killed
     let world = World::with(&["--roles=source"], GitOptions::default()).await;
     let start = |shard: &str| {
         let flags = [
-            "--roles=kustomize",
+            "--roles=kustomize,helm",
             "--enable-leader-election",
             "--watch-all-namespaces=false",
             "--runtime-namespace=NS",
@@ -121,6 +121,14 @@ async fn two_shards_lose_nothing_and_apply_nothing_twice_when_a_leader_is_killed
         assert!(all.len() == 4 * APPS && all.iter().all(|it| it["data"]["value"] == value));
         assert_eq!(writes().len(), round * 4 * APPS);
     }
+    // The killed leader's leases have expired together, and not one after the other.
+    let mut moved = world.list("Lease").await;
+    moved.retain(|lease| lease["spec"]["leaseTransitions"] == 1);
+    let taken = |at: usize| {
+        moved[at]["spec"]["acquireTime"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap()
+    };
+    let period = moved[0]["spec"]["leaseDurationSeconds"].as_i64().unwrap();
+    assert!((taken(0).as_second() - taken(1).as_second()).abs() < period, "{moved:?}");
 }
 
 #[tokio::test]
