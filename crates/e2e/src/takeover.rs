@@ -97,7 +97,14 @@ fn write_flux(cluster: &Cluster, repository: &Repository, url: &str, flux: &Path
     let add = |path: &str, value: Value| json!({"op": "add", "path": format!("/spec/template/spec/{path}"), "value": value});
     let patch = |name: &str, operations: Value| json!({"target": {"kind": "Deployment", "name": name}, "patch": operations.to_string()});
     let patches = [
-        patch(".*", json!([add("hostAliases", aliases)])),
+        // Flux would spend seconds on each event that no notification-controller takes.
+        patch(
+            ".*",
+            json!([
+                add("hostAliases", aliases),
+                add("containers/0/args/-", "--events-addr=".into())
+            ]),
+        ),
         patch(
             "(kustomize|helm)-controller",
             json!([

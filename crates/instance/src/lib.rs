@@ -32,6 +32,7 @@ use weir_plan::{Inventory, Mark, Owner};
 use weir_reconcile::{Halt, Reconciler, Runtime, Store, Success};
 
 pub use crate::refusals::UNSETTLED;
+pub use crate::running::deployments;
 
 /// The lease that Flux Operator holds. It is the same for every shard, and the role must start as
 /// soon as it has it: it is this role that stops the holders of the other leases.

@@ -20,7 +20,7 @@ pub(crate) struct Running {
     pub weir_version: Option<String>,
 }
 
-pub(crate) fn deployments() -> Resource {
+pub fn deployments() -> Resource {
     Resource::namespaced("apps", "v1", "Deployment", "deployments")
 }
 
@@ -36,12 +36,7 @@ impl Running {
             labels: Some(PART_OF_FLUX.into()),
             ..Query::default()
         };
-        let mut deployments: Vec<Value> = pass.client.list(&deployments(), &query).await?;
-        // The items of a list do not say what they are.
-        for deployment in &mut deployments {
-            (deployment["apiVersion"], deployment["kind"]) =
-                ("apps/v1".into(), "Deployment".into());
-        }
+        let deployments = pass.client.list_objects(&deployments(), &query).await?;
         let mut running = Self { deployments, flux_version: None, weir_version: None };
         let recorded = |key| {
             let mut healthy =

@@ -15,6 +15,7 @@ use weir_api::{Metadata, ObjectId, Spec, Truth};
 use weir_apply::{Claims, Engine, Job, Ledger, Manner, Recorder, Survey, Wanted, summarize};
 use weir_cluster::{Client, Partial, Patch, Query, Resource};
 use weir_distribution::{MANAGER, PART_OF_FLUX, weir};
+use weir_instance::deployments;
 use weir_plan::health::Rules;
 use weir_plan::managers::{FieldManager, Predecessor};
 use weir_plan::{Inventory, Owner};
@@ -56,10 +57,6 @@ impl Target {
             timeout: timeout.0,
         })
     }
-}
-
-pub fn deployments() -> Resource {
-    Resource::namespaced("apps", "v1", "Deployment", "deployments")
 }
 
 pub fn progress(text: &str) {

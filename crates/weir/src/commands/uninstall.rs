@@ -6,10 +6,11 @@ use weir_api::instance::{FluxInstance, FluxInstanceSpec};
 use weir_api::{Duration, Metadata, ObjectId, Spec, keys};
 use weir_cluster::Query;
 use weir_distribution::{PART_OF_FLUX, weir};
+use weir_instance::deployments;
 use weir_plan::Inventory;
 
 use super::adopt::component_of;
-use super::place::{Place, Target, deployments, progress};
+use super::place::{Place, Target, progress};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use weir_api::helm_release::HelmReleaseSpec;
-use weir_api::instance::FluxInstance;
+use weir_api::instance::{FluxInstance, RECONCILE};
 use weir_api::kustomization::KustomizationSpec;
 use weir_api::{Conditions, Metadata, ObjectId, Spec, Truth};
 use weir_cluster::Patch;
@@ -71,7 +71,11 @@ pub async fn hand_back(place: &Place) -> Result<()> {
             place.wait_for_instance().await?;
             let operators = operators(place).await?;
             if !operators.is_empty() {
-                place.delete(&weir::own_objects(&place.namespace)[0], "v1").await?;
+                let mut ours = place.controllers().await?;
+                ours.retain(weir::is_weirs);
+                uninstall::stop(place, None, &ours).await?;
+                let resume = json!({"metadata": {"annotations": {RECONCILE: null}}});
+                place.patch(&place.instance_id(), "v1", resume).await?;
             }
             for operator in &operators {
                 restore(place, operator).await?;

@@ -11,12 +11,13 @@ use weir_api::{Metadata, ObjectId};
 
 use weir_distribution::MANAGER;
 use weir_distribution::weir::{self, Image};
+use weir_instance::deployments;
 use weir_plan::health::{Health, Rules};
 
 use super::commit::Change;
 use super::flux::Flux;
 use crate::commands::install::write_instance;
-use crate::commands::place::{Place, deployments, progress};
+use crate::commands::place::{Place, progress};
 use crate::terminal;
 
 /// On each object that the switch has changed: a [`Before`].

@@ -19,6 +19,14 @@ kind: ClusterRoleBinding
 metadata: {name: crd-controller}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: crd-controller}
 subjects: [{kind: ServiceAccount, name: source-controller, namespace: flux-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: cluster-reconciler}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects:
+- {kind: ServiceAccount, name: kustomize-controller, namespace: flux-system}
+- {kind: ServiceAccount, name: helm-controller, namespace: flux-system}
 ";
 const POLICIES: &str = "
 apiVersion: networking.k8s.io/v1

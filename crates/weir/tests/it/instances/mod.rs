@@ -1,5 +1,6 @@
 //! FluxInstance. Each test has a control plane of its own, since an instance changes CRDs.
 
+mod adopting;
 mod artifact;
 mod rendering;
 mod switching;
