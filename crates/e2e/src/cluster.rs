@@ -50,8 +50,8 @@ impl Cluster {
             let (client, name) = (client.clone(), name.clone());
             async move {
                 let endpoints = Resource::namespaced("", "v1", "Endpoints", "endpoints");
-                let subset =
-                    client.get(&endpoints, "flux-system", &name).await.ok()??["subsets"][0].take();
+                let found = client.get(&endpoints, "flux-system", &name).await.ok()??;
+                let subset = &found["subsets"][0];
                 Some(format!(
                     "{}:{}",
                     subset["addresses"][0]["ip"].as_str()?,
