@@ -45,6 +45,9 @@ impl Releases {
     pub async fn run(&self, engine: &Engine, settings: &Settings) -> Result<Results> {
         let mut bench = Bench::start(engine, settings, &[HELM_RELEASES]).await?;
         let (client, count) = (bench.client.clone(), self.names.len());
+        // podinfo adds its own name to those of its objects.
+        let both = |name: &String| [name.clone(), format!("{name}-{CHART}")];
+        let objects: Vec<String> = self.names.iter().flat_map(both).collect();
         let spec = json!({"spec": {"url": self.charts.url(), "interval": INTERVAL}});
         fleet::create(&client, vec![fleet::object(SOURCE_API, "HelmRepository", "charts", spec)])
             .await?;
@@ -55,7 +58,7 @@ impl Releases {
         };
         fleet::create(&client, self.names.iter().map(release).collect()).await?;
         bench.until("the install", |seen| all(&seen.released, &self.names, VERSIONS[0])).await?;
-        bench.finish(&format!("Install {count} HelmReleases"), &start, &self.names).await?;
+        bench.finish(&format!("Install {count} HelmReleases"), &start, &objects).await?;
         check_images(&bench, count, VERSIONS[0]).await?;
 
         let releases = client.resolve(HELM_RELEASES.api_version, HELM_RELEASES.kind).await?;
@@ -66,7 +69,7 @@ impl Releases {
         };
         futures::stream::iter(&self.names).map(Ok).try_for_each_concurrent(8, bump).await?;
         bench.until("the upgrade", |seen| all(&seen.released, &self.names, VERSIONS[1])).await?;
-        bench.finish("Upgrade them all", &start, &self.names).await?;
+        bench.finish("Upgrade them all", &start, &objects).await?;
         check_images(&bench, count, VERSIONS[1]).await?;
         Ok(bench.end())
     }

@@ -16,7 +16,7 @@ use crate::observer::{self, Seen, Subject, all};
 use crate::report::{Cost, Results};
 
 const CHAIN: usize = 10;
-const PATIENCE: Duration = Duration::from_secs(600);
+const PATIENCE: Duration = Duration::from_secs(1200);
 /// Keeps the engine's own start out of the first scenario.
 const STARTUP: Duration = Duration::from_secs(3);
 /// Lets trailing writes land in the round that caused them.
