@@ -162,9 +162,7 @@ impl Client {
         let path = resource
             .collection_path(object["metadata"]["namespace"].as_str().unwrap_or_default())?;
         let path = if dry_run == DryRun::Yes { path + "?dryRun=All" } else { path };
-        Ok(serde_json::from_slice(
-            &self.call(Call::with_body(Method::POST, path, JSON, object.to_string())).await?,
-        )?)
+        self.write(Call::with_body(Method::POST, path, JSON, object.to_string())).await
     }
 
     /// Patches an object as the named field manager.

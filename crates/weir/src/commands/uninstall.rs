@@ -3,13 +3,14 @@
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use weir_api::instance::{FluxInstance, FluxInstanceSpec};
+use weir_api::kustomization::InventoryEntry;
 use weir_api::{Duration, Metadata, ObjectId, Spec, keys};
 use weir_cluster::Query;
 use weir_distribution::{PART_OF_FLUX, weir};
 use weir_instance::deployments;
 use weir_plan::Inventory;
 
-use super::adopt::component_of;
+use super::adopt::has_role;
 use super::place::{Place, Target, progress};
 
 #[derive(clap::Args)]
@@ -78,25 +79,20 @@ pub fn is_removable(id: &ObjectId) -> bool {
 async fn other_deliverer(place: &Place, ours: &[Value]) -> Result<Option<ObjectId>> {
     let query = Query { labels: Some(PART_OF_FLUX.into()), ..Query::default() };
     let all = place.client.list_objects(&deployments(), &query).await?;
-    let delivers = |it: &&Value| {
-        let has_role = component_of(it).and_then(weir::role_of).is_some();
-        it["spec"]["replicas"] != 0 && (has_role || weir::is_weirs(it))
-    };
+    let delivers =
+        |it: &&Value| it["spec"]["replicas"] != 0 && (has_role(it) || weir::is_weirs(it));
     let is_ours = |id: &ObjectId| ours.iter().any(|it| ObjectId::of(it) == *id);
     Ok(all.iter().filter(delivers).map(ObjectId::of).find(|id| !is_ours(id)))
 }
 
 /// Weir's own Deployments, and those of Flux's that its FluxInstance runs beside them.
 pub fn is_installed_by_weir(deployment: &Value, instance: Option<&FluxInstance>) -> bool {
-    let id = ObjectId::of(deployment);
-    let listed = instance
-        .iter()
-        .flat_map(|it| &it.status.inventory)
-        .flat_map(|inventory| &inventory.entries);
-    let listed = listed.map(|entry| &entry.id).any(|entry| {
-        *entry == ObjectId::new("apps", "Deployment", &id.namespace, &id.name).to_inventory_id()
-    });
-    listed || weir::is_weirs(deployment)
+    let id = ObjectId::of(deployment).to_inventory_id();
+    entries(instance).iter().any(|entry| entry.id == id) || weir::is_weirs(deployment)
+}
+
+fn entries(instance: Option<&FluxInstance>) -> &[InventoryEntry] {
+    instance.map_or(&[], |it| it.status.inventory_entries())
 }
 
 /// Deletes the Deployments, waits for their Pods to end, and gives what the FluxInstance lists.
@@ -119,9 +115,7 @@ pub async fn stop(
     if !again.is_empty() {
         return Box::pin(stop(place, instance, &again)).await;
     }
-    let entries =
-        instance.and_then(|it| it.status.inventory.as_ref()).map_or(&[][..], |it| &it.entries);
-    Ok(Inventory::read(entries)?)
+    Ok(Inventory::read(entries(instance))?)
 }
 
 /// Takes the controllers' finalizers off an object, which nothing would remove now.

@@ -12,7 +12,7 @@ use weir_distribution::weir;
 use weir_plan::Owner;
 
 use super::findings::{Findings, Sort};
-use super::switch::{ADOPTED, Before, IGNORED, PRUNE, operators};
+use super::switch::{ADOPTED, Before, DRIFT_DETECTION, IGNORED, PRUNE, operators};
 use crate::commands::place::{Place, progress};
 use crate::commands::run::Role;
 use crate::commands::uninstall;
@@ -146,7 +146,7 @@ async fn restore(place: &Place, object: &Value) -> Result<()> {
             Patch::Json(json!([{"op": "add", "path": "/spec/selector", "value": selector}]));
         place.client.patch::<weir_cluster::Partial>(&resource, &id, "weir", patch).await?;
     }
-    let marks = json!({ADOPTED: null, IGNORED: null, PRUNE: null, "helm.toolkit.fluxcd.io/driftDetection": null});
+    let marks = json!({ADOPTED: null, IGNORED: null, PRUNE: null, DRIFT_DETECTION: null});
     let mut patch = json!({"metadata": {"annotations": marks}});
     replicas.into_iter().for_each(|replicas| patch["spec"] = json!({"replicas": replicas}));
     place.patch(&id, "v1", patch).await

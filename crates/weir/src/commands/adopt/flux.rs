@@ -35,6 +35,11 @@ pub fn component_of(deployment: &Value) -> Option<Component> {
     })
 }
 
+/// Whether a Deployment of Flux's does work that one of Weir's roles can do.
+pub fn has_role(deployment: &Value) -> bool {
+    component_of(deployment).and_then(weir::role_of).is_some()
+}
+
 /// Keeps network policies and role bindings as they are.
 async fn with_access(place: &Place, mut installation: Installation) -> Result<Installation> {
     // Why they cannot be made is for the check to say.
@@ -51,7 +56,6 @@ async fn with_access(place: &Place, mut installation: Installation) -> Result<In
 
 impl Flux {
     pub async fn read(place: &Place) -> Result<Self> {
-        let has_role = |it: &Value| component_of(it).and_then(weir::role_of).is_some();
         let (mut replaced, mut staying): (Vec<_>, Vec<_>) =
             place.controllers().await?.into_iter().partition(has_role);
         staying.retain(|it| component_of(it).is_some());

@@ -15,7 +15,7 @@ use weir_api::Duration;
 use weir_distribution::weir::Image;
 
 use self::flux::Flux;
-pub use self::flux::component_of;
+pub use self::flux::has_role;
 use super::place::Target;
 use crate::terminal;
 

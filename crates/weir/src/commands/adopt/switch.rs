@@ -26,6 +26,7 @@ pub const ADOPTED: &str = "weir.dev/before-adoption";
 pub const IGNORED: &str = "kustomize.toolkit.fluxcd.io/ssa";
 
 pub const PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
+pub const DRIFT_DETECTION: &str = "helm.toolkit.fluxcd.io/driftDetection";
 
 /// What the way back must restore.
 #[derive(Default, Serialize, Deserialize)]
@@ -148,7 +149,8 @@ async fn set_aside(place: &Place, object: &Value) -> Result<()> {
         selector: id.is("", "Service").then(|| spec["selector"].clone()),
         distribution: None,
     };
-    let marks = json!({ADOPTED: json!(before).to_string(), IGNORED: "Ignore", "helm.toolkit.fluxcd.io/driftDetection": "disabled"});
+    let marks =
+        json!({ADOPTED: json!(before).to_string(), IGNORED: "Ignore", DRIFT_DETECTION: "disabled"});
     place.patch(&id, "v1", json!({"metadata": {"annotations": marks}})).await
 }
 

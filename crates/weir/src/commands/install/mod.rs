@@ -54,7 +54,10 @@ pub async fn run(args: Args) -> Result<()> {
     let namespace = &args.target.namespace;
     let place = if args.export { None } else { Some(args.target.place(args.timeout).await?) };
     let (is_installed, live) = match &place {
-        Some(place) => (has_weir(place).await?, place.instance().await?.map(|it| it.spec)),
+        Some(place) => {
+            let live = place.instance().await?.map(|it| it.spec);
+            (has_weir(place, live.as_ref()).await?, live)
+        }
         None => (false, None),
     };
     let old_url = live.as_ref().and_then(|it| Some(it.sync.as_ref()?.url.as_str()));
@@ -119,12 +122,11 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 /// Refuses a namespace in which Flux runs.
-async fn has_weir(place: &Place) -> Result<bool> {
+async fn has_weir(place: &Place, live: Option<&FluxInstanceSpec>) -> Result<bool> {
     let names: Vec<String> =
         place.controllers().await?.iter().map(|it| Metadata::of(it).name).collect();
     let has_weir = names.iter().any(|name| name == weir::NAME);
-    let runs_flux =
-        place.instance().await?.map_or(!has_weir && !names.is_empty(), |it| !it.spec.wants_weir());
+    let runs_flux = live.map_or(!has_weir && !names.is_empty(), |it| !it.wants_weir());
     if runs_flux {
         bail!(
             "Flux is installed in {}; run `weir adopt --check`, and then `weir adopt`",
